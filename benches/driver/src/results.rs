@@ -1,0 +1,117 @@
+//! What is measured, on what, and what came out.
+
+use std::collections::BTreeMap;
+
+use clap::ValueEnum;
+use prefixfs_testkit::Traffic;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum System {
+    Volume,
+    Plain,
+    Local,
+    S3fs,
+    ObjectStore,
+}
+
+impl System {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Volume => "volume",
+            Self::Plain => "plain",
+            Self::Local => "local disk",
+            Self::S3fs => "s3fs",
+            Self::ObjectStore => "object_store",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Step {
+    Restore,
+    #[value(name = "restore-10x")]
+    Restore10x,
+    Fill,
+    Scan,
+    ScanPreload,
+    Gets,
+    WarmGet,
+    WarmGetDisk,
+    SyncedPut,
+    LargeWrite,
+    LargeRead,
+    Crowd,
+    #[value(name = "namespace-100k")]
+    Namespace100k,
+    #[value(name = "namespace-1m")]
+    Namespace1m,
+}
+
+impl Step {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Restore => "Restore 4 into 2",
+            Self::Restore10x => "Restore with 10× the keys",
+            Self::Fill => "Fill 4 databases",
+            Self::Scan => "Open and scan one",
+            Self::ScanPreload => "Open and scan one, with `preload`",
+            Self::Gets => "Open and 200 gets, twice",
+            Self::WarmGet => "Warm get",
+            Self::WarmGetDisk => "Warm get from `cache_dir`",
+            Self::SyncedPut => "Synced put",
+            Self::LargeWrite => "Write a 2 GiB file",
+            Self::LargeRead => "Read a 2 GiB file",
+            Self::Crowd => "2,000 readers and 50 writers",
+            Self::Namespace100k => "100,000 files",
+            Self::Namespace1m => "1,000,000 files",
+        }
+    }
+}
+
+/// One process's run.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    /// The process's whole life, unless it printed a time of its own.
+    pub seconds: f64,
+    pub traffic: Traffic,
+    /// What the process printed.
+    pub figures: BTreeMap<String, f64>,
+}
+
+impl Sample {
+    pub fn figure(&self, name: &str) -> Option<f64> {
+        self.figures.get(name).copied()
+    }
+
+    pub fn bytes_moved(&self) -> f64 {
+        (self.traffic.bytes_up + self.traffic.bytes_down) as f64
+    }
+}
+
+pub struct Results {
+    pub round_trip_seconds: f64,
+    /// Each list is sorted by time.
+    samples: BTreeMap<(Step, System), Vec<Sample>>,
+}
+
+impl Results {
+    pub fn new(round_trip_seconds: f64) -> Self {
+        Self { round_trip_seconds, samples: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, step: Step, system: System, sample: Sample) {
+        let samples = self.samples.entry((step, system)).or_default();
+        samples.push(sample);
+        samples.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    }
+
+    /// The run with the median time.
+    pub fn get(&self, step: Step, system: System) -> Option<&Sample> {
+        self.samples.get(&(step, system)).map(|samples| &samples[samples.len() / 2])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Step, System, &Sample)> {
+        let keys = self.samples.keys();
+        keys.filter_map(|&(step, system)| Some((step, system, self.get(step, system)?)))
+    }
+}

@@ -1,0 +1,94 @@
+//! The server, the proxy, and the timing of a process that talks to them.
+
+use std::{
+    collections::BTreeMap,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use prefixfs::object_store::{ObjectStoreExt, path::Path};
+use prefixfs_testkit::{Action, Bucket, Link, Minio, Proxy};
+
+use crate::{Result, results::Sample};
+
+/// Like S3 from a machine in its region.
+pub const CLOUD: Link =
+    Link { latency: Duration::from_millis(20), bytes_per_second: Some(90_000_000) };
+pub const SLOW: Link =
+    Link { latency: Duration::from_millis(100), bytes_per_second: Some(5_000_000) };
+/// For setting up and checking.
+pub const DIRECT: Link = Link { latency: Duration::ZERO, bytes_per_second: None };
+
+const ROUND_TRIP_SAMPLES: usize = 51;
+
+pub struct Rig {
+    /// The bucket as seen through the proxy.
+    pub bucket: Bucket,
+    proxy: Proxy,
+    _minio: Minio,
+}
+
+impl Rig {
+    pub fn start() -> Result<Self> {
+        let minio = Minio::start().ok_or("the benchmark needs MinIO")?;
+        let proxy = Proxy::start(minio.address(), CLOUD);
+        Ok(Self { bucket: minio.via(&proxy), proxy, _minio: minio })
+    }
+
+    /// Prints each request as it arrives, which shows the ones that wait for each other.
+    pub fn trace(&self) {
+        let start = Instant::now();
+        // The rule matches nothing, so it only looks.
+        self.proxy.inject(Action::DropRequest, move |request| {
+            let (at, method, target) =
+                (start.elapsed().as_millis(), request.method(), request.target());
+            let extent = request.header("range").or(request.header("content-length"));
+            eprintln!("{at:>7} ms {method} {target} {}", extent.unwrap_or_default());
+            false
+        });
+    }
+
+    /// The median time of a small GET.
+    pub fn round_trip_seconds(&self) -> Result<f64> {
+        let (store, key) = (self.bucket.store(), Path::from("round-trip"));
+        tokio::runtime::Runtime::new()?.block_on(async {
+            store.put(&key, vec![0; 1024].into()).await?;
+            let mut times = Vec::new();
+            for _ in 0..ROUND_TRIP_SAMPLES {
+                let start = Instant::now();
+                store.get(&key).await?.bytes().await?;
+                times.push(start.elapsed());
+            }
+            times.sort();
+            Ok(times[ROUND_TRIP_SAMPLES / 2].as_secs_f64())
+        })
+    }
+
+    /// Leaves `command` no way to any store but ours.
+    pub fn confine<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        let kept = ["PATH", "LD_LIBRARY_PATH", "TMPDIR"];
+        let kept = kept.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        command.env_clear().envs(kept).envs(self.bucket.env()).stdin(Stdio::null())
+    }
+
+    pub fn measure(&self, link: Link, command: &mut Command) -> Result<Sample> {
+        // Otherwise the disk would still be busy with the step before.
+        Command::new("sync").status()?;
+        let arguments = format!("{:?}", command.get_args().collect::<Vec<_>>());
+        self.proxy.set_link(link);
+        self.proxy.take_traffic();
+        let start = Instant::now();
+        let output = self.confine(command).stderr(Stdio::inherit()).output()?;
+        let (elapsed, traffic) = (start.elapsed(), self.proxy.take_traffic());
+        if !output.status.success() {
+            return Err(format!("the step {arguments} ended with {}", output.status).into());
+        }
+        let mut figures = BTreeMap::new();
+        for line in String::from_utf8(output.stdout)?.lines() {
+            let (name, value) = line.split_once(' ').ok_or("a step printed no figure")?;
+            figures.insert(name.to_owned(), value.parse()?);
+        }
+        let seconds = figures.remove("seconds").unwrap_or(elapsed.as_secs_f64());
+        Ok(Sample { seconds, traffic, figures })
+    }
+}

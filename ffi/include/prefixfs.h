@@ -1,0 +1,539 @@
+// prefixfs: directories, rename, links and append on object stores.
+//
+// - A call that can fail returns NULL on success, or an error that the caller frees. It writes its
+//   `_out` arguments only on success. A NULL argument gives PREFIXFS_INVALID_INPUT.
+// - Any other call gives 0, false or NULL for a NULL handle or an index past the end. A pointer
+//   that it returns lives as long as the handle it came from.
+// - Text is UTF-8 and ends with a NUL. Paths are relative to the URL's prefix.
+// - Threads may share any handle. Its `_free` accepts NULL, and must come after all other calls.
+// - After a fork, calls on the parent's file systems and open files fail in the child, which may
+//   free them and open its own.
+//
+// Generated from ffi/src by cbindgen. To update it, run `make header`.
+
+#ifndef PREFIXFS_H
+#define PREFIXFS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define PREFIXFS_MUST_USE __attribute__((warn_unused_result))
+#else
+#define PREFIXFS_MUST_USE
+#endif
+
+// Changes only if programs built against an earlier header would break. Additions keep it.
+#define PREFIXFS_ABI_VERSION 1
+
+// The length of a content id. Under one id, the byte at an offset never changes.
+#define PREFIXFS_CONTENT_ID_BYTES 16
+
+// A failure: its status, the operation, the path, the cause, and whether a retry can help.
+typedef struct prefixfs_error prefixfs_error;
+
+// An open file system.
+typedef struct prefixfs_fs prefixfs_fs;
+
+// All of a directory's entries, sorted by the bytes of their names.
+typedef struct prefixfs_listing prefixfs_listing;
+
+// A held lock.
+typedef struct prefixfs_lock prefixfs_lock;
+
+// What is known of a file or a directory.
+typedef struct prefixfs_metadata prefixfs_metadata;
+
+// A file system's named counters at one moment. Later releases may add more, at any index.
+typedef struct prefixfs_metrics prefixfs_metrics;
+
+// A read in the background.
+typedef struct prefixfs_read prefixfs_read;
+
+// One version of a file. It sees the file grow under the writer that it had when it was opened.
+typedef struct prefixfs_reader prefixfs_reader;
+
+// A volume's snapshots.
+typedef struct prefixfs_snapshots prefixfs_snapshots;
+
+// The one writer of a file.
+typedef struct prefixfs_writer prefixfs_writer;
+
+// The kind of an error. Numbers never change; treat one you do not know as PREFIXFS_OTHER.
+typedef uint32_t prefixfs_status;
+
+// What a file system promises beyond the common rules, as PREFIXFS_CAPABILITY_ bits.
+typedef uint64_t prefixfs_capabilities;
+
+// How files are kept in the store.
+typedef uint32_t prefixfs_layout;
+
+// How much is logged. Each level includes those before it.
+typedef uint32_t prefixfs_log_level;
+
+// Receives one message, valid until it returns. Several threads may call it at once. It must not
+// call into prefixfs, fork, throw or jump out.
+typedef void (*prefixfs_log_callback)(void *context, prefixfs_log_level level, const char *message);
+
+// What opening a writer does when the file exists.
+typedef uint32_t prefixfs_write_mode;
+
+// No error.
+#define PREFIXFS_OK 0
+
+// The store confirmed that the name is absent. A failure to find out is never this.
+#define PREFIXFS_NOT_FOUND 1
+
+// The name is taken.
+#define PREFIXFS_ALREADY_EXISTS 2
+
+// A directory was needed, at the path or above it, and a file is there.
+#define PREFIXFS_NOT_A_DIRECTORY 3
+
+// A file was needed, and a directory is there.
+#define PREFIXFS_IS_A_DIRECTORY 4
+
+// The directory still has entries.
+#define PREFIXFS_DIRECTORY_NOT_EMPTY 5
+
+// An argument is wrong: also NULL, text that is not UTF-8, and a handle from before a fork.
+#define PREFIXFS_INVALID_INPUT 6
+
+// A stated limit would be passed. Nothing changed.
+#define PREFIXFS_LIMIT_EXCEEDED 7
+
+// The store refused the credentials, or what they allow.
+#define PREFIXFS_PERMISSION_DENIED 8
+
+// The file system was opened read-only.
+#define PREFIXFS_READ_ONLY 9
+
+// The layout or the store cannot do this.
+#define PREFIXFS_UNSUPPORTED 10
+
+// A lock, a writer or a pin holds it. Try again once that has gone.
+#define PREFIXFS_BUSY 11
+
+// What was read earlier is out of date. Read it again.
+#define PREFIXFS_STALE 12
+
+// Another writer took the volume over. This instance will never write again.
+#define PREFIXFS_FENCED 13
+
+// The change may or may not be in the store. Sync again, or reopen, to find out.
+#define PREFIXFS_OUTCOME_UNKNOWN 14
+
+// The store failed or did not answer in time.
+#define PREFIXFS_UNAVAILABLE 15
+
+// A stored object is damaged or missing. The message names it.
+#define PREFIXFS_CORRUPT 16
+
+// A later release stored this. Upgrade.
+#define PREFIXFS_NEWER_FORMAT 17
+
+// Anything else, such as a full local disk.
+#define PREFIXFS_OTHER 18
+
+// A bug in prefixfs ended the call, whose effect is unknown. Free the handles and open again.
+#define PREFIXFS_PANIC 19
+
+// A file is the object with that key.
+#define PREFIXFS_LAYOUT_PLAIN 1
+
+// Names are separate from bytes: atomic renames, free links, snapshots, one fenced writer.
+#define PREFIXFS_LAYOUT_VOLUME 2
+
+// Every change is refused with PREFIXFS_READ_ONLY.
+#define PREFIXFS_CAPABILITY_READ_ONLY 1
+
+// A directory exists with nothing in it, at least on this instance.
+#define PREFIXFS_CAPABILITY_EMPTY_DIRECTORIES 2
+
+// Empty directories outlast the process, and a crash never leaves a rename half done.
+#define PREFIXFS_CAPABILITY_DURABLE_NAMESPACE 4
+
+// A reader of any size keeps reading after its file is replaced or deleted.
+#define PREFIXFS_CAPABILITY_STABLE_READERS 8
+
+// A second writer fences the first.
+#define PREFIXFS_CAPABILITY_FENCING 16
+
+// Failures that need attention.
+#define PREFIXFS_LOG_ERROR 1
+
+// Failures that no call could report.
+#define PREFIXFS_LOG_WARN 2
+
+// Rare events.
+#define PREFIXFS_LOG_INFO 3
+
+// Calls and requests, with their times.
+#define PREFIXFS_LOG_DEBUG 4
+
+// Everything.
+#define PREFIXFS_LOG_TRACE 5
+
+// Replaces it with an empty file.
+#define PREFIXFS_WRITE_CREATE 1
+
+// Fails with PREFIXFS_ALREADY_EXISTS.
+#define PREFIXFS_WRITE_CREATE_NEW 2
+
+// Continues at its end. Fails with PREFIXFS_BUSY while another writer has it open.
+#define PREFIXFS_WRITE_APPEND 3
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The loaded library's PREFIXFS_ABI_VERSION.
+uint32_t prefixfs_abi_version(void);
+
+// The loaded library's release, such as "1.2.3".
+const char *prefixfs_version(void);
+
+// The error's kind. PREFIXFS_OK for NULL.
+prefixfs_status prefixfs_error_status(const prefixfs_error *error);
+
+// The operation, the path and the cause, ready to print. It holds no secret.
+const char *prefixfs_error_message(const prefixfs_error *error);
+
+// What failed, such as "rename".
+const char *prefixfs_error_operation(const prefixfs_error *error);
+
+// The path, URL or name that the call was given first, or "".
+const char *prefixfs_error_path(const prefixfs_error *error);
+
+// Whether the same call can succeed later, with nothing corrected.
+bool prefixfs_error_is_retryable(const prefixfs_error *error);
+
+// Frees an error.
+void prefixfs_error_free(prefixfs_error *error);
+
+// Opens a URL such as "s3://bucket/prefix?layout=volume".
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_open(const char *url, prefixfs_fs **fs_out);
+
+// The bits that are set for this file system.
+prefixfs_capabilities prefixfs_fs_capabilities(const prefixfs_fs *fs);
+
+// The layout that the URL named, or that was found at its prefix.
+prefixfs_layout prefixfs_fs_layout(const prefixfs_fs *fs);
+
+// The URL's `local_path` option, or NULL. It is for the engine's adapter to act on.
+const char *prefixfs_fs_local_path(const prefixfs_fs *fs);
+
+// The stack of layers, for a log. It holds no secret.
+const char *prefixfs_fs_description(const prefixfs_fs *fs);
+
+// Catches up with what other processes have stored. Open readers see their files grow.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_refresh(const prefixfs_fs *fs);
+
+// Makes all changes to names durable and, unless a lock is held, tells other processes that this
+// writer is done. Close writers first. The handle stays usable.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_close(const prefixfs_fs *fs);
+
+// Frees the handle. Readers, reads, writers and locks keep the file system open. Freeing the last
+// of them all closes it, waits up to 30 seconds for that, and reports a failure only to the log.
+void prefixfs_fs_free(prefixfs_fs *fs);
+
+// Takes the advisory lock on a path, making an empty file there if it is missing. A lock that is
+// held gives PREFIXFS_BUSY.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_lock(const prefixfs_fs *fs,
+                                 const char *path,
+                                 prefixfs_lock **lock_out);
+
+// Releases the lock, whatever the result, and makes the changes to names durable. It may be
+// retried after a failure, and does nothing after a success. The handle must still be freed.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_lock_unlock(const prefixfs_lock *lock);
+
+// Frees the handle. If the lock is still held, releases it without waiting for the store.
+void prefixfs_lock_free(prefixfs_lock *lock);
+
+// Sets the process's one log callback, for messages up to `level`. NULL removes it, whatever the
+// level. Once this returns, the previous callback is no longer running. No message holds a secret.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_set_log_callback(prefixfs_log_level level,
+                                          prefixfs_log_callback callback,
+                                          void *context);
+
+// Whether a file or a directory is there. A failure to find out is an error.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_exists(const prefixfs_fs *fs,
+                                   const char *path,
+                                   bool *exists_out);
+
+// Describes a file or a directory.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_stat(const prefixfs_fs *fs,
+                                 const char *path,
+                                 prefixfs_metadata **metadata_out);
+
+// Whether it is a directory rather than a file.
+bool prefixfs_metadata_is_dir(const prefixfs_metadata *metadata);
+
+// The size in bytes, with all that was appended. 0 for a directory.
+uint64_t prefixfs_metadata_size(const prefixfs_metadata *metadata);
+
+// When the file was last written, in nanoseconds since 1970. 0 for a directory.
+uint64_t prefixfs_metadata_modified_ns(const prefixfs_metadata *metadata);
+
+// Frees what prefixfs_fs_stat gave.
+void prefixfs_metadata_free(prefixfs_metadata *metadata);
+
+// Lists a directory.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_list(const prefixfs_fs *fs,
+                                 const char *path,
+                                 prefixfs_listing **listing_out);
+
+// The number of entries. "." and ".." are not among them.
+size_t prefixfs_listing_count(const prefixfs_listing *listing);
+
+// An entry's name within the directory.
+const char *prefixfs_listing_name(const prefixfs_listing *listing, size_t index);
+
+// An entry's metadata, which belongs to the listing.
+const prefixfs_metadata *prefixfs_listing_metadata(const prefixfs_listing *listing, size_t index);
+
+// Frees a listing.
+void prefixfs_listing_free(prefixfs_listing *listing);
+
+// Reads the counters. Sends no request.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_metrics(const prefixfs_fs *fs,
+                                    prefixfs_metrics **metrics_out);
+
+// The counter called `name`, or PREFIXFS_NOT_FOUND.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_metrics_get(const prefixfs_metrics *metrics,
+                                     const char *name,
+                                     uint64_t *value_out);
+
+// The number of counters.
+size_t prefixfs_metrics_count(const prefixfs_metrics *metrics);
+
+// A counter's name.
+const char *prefixfs_metrics_name(const prefixfs_metrics *metrics, size_t index);
+
+// A counter's value.
+uint64_t prefixfs_metrics_value(const prefixfs_metrics *metrics, size_t index);
+
+// Frees the counters.
+void prefixfs_metrics_free(prefixfs_metrics *metrics);
+
+// Makes a directory and its missing parents. Succeeds if it exists.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_mkdirs(const prefixfs_fs *fs, const char *path);
+
+// Like prefixfs_fs_mkdirs, but a name that is taken gives PREFIXFS_ALREADY_EXISTS.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_create_dir(const prefixfs_fs *fs, const char *path);
+
+// Removes an empty directory.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_remove_dir(const prefixfs_fs *fs, const char *path);
+
+// Removes a directory and all under it. The root is emptied, and stays.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_remove_dir_all(const prefixfs_fs *fs,
+                                           const char *path);
+
+// Removes a file's name.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_delete(const prefixfs_fs *fs, const char *path);
+
+// Moves a file or a directory, making missing parents. A file replaces a file, and a directory an
+// empty directory. An open writer follows its file.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_rename(const prefixfs_fs *fs,
+                                   const char *from,
+                                   const char *to);
+
+// Gives a second name, which must be free, to a file's bytes as they are now. Writing through one
+// name never changes the other.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_link(const prefixfs_fs *fs,
+                                 const char *from,
+                                 const char *to);
+
+// Returns once the changes made so far to the names in a directory are durable.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_sync_dir(const prefixfs_fs *fs, const char *path);
+
+// Opens a file for reading.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_open_reader(const prefixfs_fs *fs,
+                                        const char *path,
+                                        prefixfs_reader **reader_out);
+
+// The size known now, in bytes. Sends no request, and never shrinks.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_reader_size(const prefixfs_reader *reader,
+                                     uint64_t *size_out);
+
+// Writes the PREFIXFS_CONTENT_ID_BYTES that identify the file's bytes, whatever its name. Returns
+// false if there is no id, and the bytes must not be cached.
+bool prefixfs_reader_content_id(const prefixfs_reader *reader, uint8_t *id_out);
+
+// Reads `len` bytes from `offset`. The count is short only at the end of the file. Bytes that are
+// cached in memory are copied once, on the calling thread. A failure may leave `buffer` changed.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_reader_read_at(const prefixfs_reader *reader,
+                                        uint64_t offset,
+                                        size_t len,
+                                        void *buffer,
+                                        size_t *count_out);
+
+// Reads several ranges concurrently, each as prefixfs_reader_read_at would. Each array has
+// `range_count` elements, and the buffers must not overlap. One failure fails the call.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_reader_read_ranges(const prefixfs_reader *reader,
+                                            size_t range_count,
+                                            const uint64_t *offsets,
+                                            const size_t *lens,
+                                            void *const *buffers,
+                                            size_t *counts_out);
+
+// Hints that a range will be read soon. Returns at once.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_reader_prefetch(const prefixfs_reader *reader,
+                                         uint64_t offset,
+                                         size_t len);
+
+// Frees a reader. The reads that it started go on.
+void prefixfs_reader_free(prefixfs_reader *reader);
+
+// Starts a read and returns at once. prefixfs_read_wait gives the bytes, or the read's failure.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_reader_start_read(const prefixfs_reader *reader,
+                                           uint64_t offset,
+                                           size_t len,
+                                           prefixfs_read **read_out);
+
+// Whether prefixfs_read_wait would return at once.
+bool prefixfs_read_is_done(const prefixfs_read *read);
+
+// Waits for the read, and copies its bytes to `buffer`, which holds `capacity` bytes. If they do
+// not fit, gives PREFIXFS_INVALID_INPUT. It may be called again.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_read_wait(const prefixfs_read *read,
+                                   size_t capacity,
+                                   void *buffer,
+                                   size_t *count_out);
+
+// Frees a read, and cancels it if it is still running. Does not wait for the store.
+void prefixfs_read_free(prefixfs_read *read);
+
+// Whether this instance knows that it will never write again, because another writer took its
+// volume over or the volume was destroyed. Sends no request.
+bool prefixfs_fs_is_fenced(const prefixfs_fs *fs);
+
+// Keeps a read-only copy of the whole namespace under a name, durably. Moves no bytes. On the plain
+// layout, this and the other calls on volumes give PREFIXFS_UNSUPPORTED.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_create_snapshot(const prefixfs_fs *fs,
+                                            const char *name);
+
+// Deletes a snapshot. Clones that were made from it keep their bytes.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_delete_snapshot(const prefixfs_fs *fs,
+                                            const char *name);
+
+// Opens a snapshot as a read-only file system, which is freed like any other.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_open_snapshot(const prefixfs_fs *fs,
+                                          const char *name,
+                                          prefixfs_fs **snapshot_out);
+
+// Lists the snapshots that this instance knows of. Sends no request.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_list_snapshots(const prefixfs_fs *fs,
+                                           prefixfs_snapshots **snapshots_out);
+
+// The number of snapshots.
+size_t prefixfs_snapshots_count(const prefixfs_snapshots *snapshots);
+
+// A snapshot's name.
+const char *prefixfs_snapshots_name(const prefixfs_snapshots *snapshots, size_t index);
+
+// When a snapshot was taken, in nanoseconds since 1970.
+uint64_t prefixfs_snapshots_created_ns(const prefixfs_snapshots *snapshots, size_t index);
+
+// Frees the list. The snapshots stay.
+void prefixfs_snapshots_free(prefixfs_snapshots *snapshots);
+
+// Places the directory `from` of another volume's snapshot at `to` in this volume, by reference.
+// Both must be on the same store, and `to` free or empty. The source's writer is not disturbed.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_clone_from(const prefixfs_fs *fs,
+                                       const char *source_url,
+                                       const char *snapshot,
+                                       const char *from,
+                                       const char *to);
+
+// Replaces the whole namespace with a snapshot's, as one new commit. Gives PREFIXFS_BUSY while a
+// writer is open or a lock is held.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_rollback(const prefixfs_fs *fs, const char *snapshot);
+
+// Copies the bytes that clones borrowed into this volume, on the server, so that their sources
+// can be retired.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_detach(const prefixfs_fs *fs);
+
+// Erases the volume from the store, with its files and snapshots. Gives PREFIXFS_BUSY while another
+// volume borrows from it, a writer is open or a lock is held. The handle must still be freed.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_fs_destroy_volume(const prefixfs_fs *fs);
+
+// Deletes the objects that nothing needs, and tells how many and how large they were. The writer
+// also does this in the background.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_collect(const prefixfs_fs *fs,
+                                    uint64_t *objects_out,
+                                    uint64_t *bytes_out);
+
+// Opens a file for writing, making it and its parents if they are missing.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_open_writer(const prefixfs_fs *fs,
+                                        const char *path,
+                                        prefixfs_write_mode mode,
+                                        prefixfs_writer **writer_out);
+
+// Cuts an existing file, which no writer has open, to `size` bytes, durably.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_fs_truncate(const prefixfs_fs *fs,
+                                     const char *path,
+                                     uint64_t size);
+
+// The file's size, with all that was appended.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_writer_size(const prefixfs_writer *writer,
+                                     uint64_t *size_out);
+
+// Writes the PREFIXFS_CONTENT_ID_BYTES that readers will report for the bytes so far. Returns false
+// if the id is not known. The first append to a reopened file, and every truncation, changes it.
+bool prefixfs_writer_content_id(const prefixfs_writer *writer, uint8_t *id_out);
+
+// Adds `len` bytes to the end, where this instance's readers see them at once. Waits while the
+// memory budget is spent. A failure adds nothing, unless it is not retryable and says otherwise.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_writer_append(const prefixfs_writer *writer,
+                                       const void *data,
+                                       size_t len);
+
+// Cuts the file to `size` bytes. A size past the end gives PREFIXFS_INVALID_INPUT.
+PREFIXFS_MUST_USE
+prefixfs_error *prefixfs_writer_truncate(const prefixfs_writer *writer,
+                                         uint64_t size);
+
+// Returns once all that was appended before the call is in the store. It may run beside an
+// append, and may be retried after a failure.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_writer_sync(const prefixfs_writer *writer);
+
+// Syncs, and ends the writing. It may be retried after a failure. The handle must still be freed.
+PREFIXFS_MUST_USE prefixfs_error *prefixfs_writer_close(const prefixfs_writer *writer);
+
+// Frees a writer. If it was not closed, what was not synced may be lost.
+void prefixfs_writer_free(prefixfs_writer *writer);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* PREFIXFS_H */

@@ -1,0 +1,209 @@
+//! Rename and link, which copy on the server. The caller holds the path locks.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use futures::{StreamExt, future::join_all, join, stream};
+use tokio::sync::MutexGuard;
+
+use super::{
+    Plain,
+    bucket::{CONCURRENT_REQUESTS, explain, stale},
+    keys::check_length,
+    namespace::Entry,
+    open_file::{OpenFile, Remote},
+};
+use crate::{Error, ErrorKind, Path, Result, store::raw_keys::Object};
+
+/// An object, and the key that it is to have.
+struct Transfer {
+    from: Object,
+    to_key: String,
+}
+
+impl Plain {
+    pub(super) async fn link(&self, from: &Path, to: &Path) -> Result<()> {
+        let (source, target) = join!(self.lookup(from), self.lookup_for_writing(to));
+        let source = match source? {
+            Entry::Absent => return Err(ErrorKind::NotFound.into()),
+            Entry::Directory => return Err(ErrorKind::IsADirectory.into()),
+            source => source,
+        };
+        if !matches!(target?, Entry::Absent) {
+            return Err(Error::new(ErrorKind::AlreadyExists, format!("{to} exists")));
+        }
+        let open = self.open_files.within(from);
+        let _remotes = self.settle(&open).await?;
+        let transfer = self.file_transfer(from, source, to).await?;
+        self.copy(&transfer).await?;
+        self.carry_content_id(&transfer).await;
+        Ok(())
+    }
+
+    pub(super) async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        let (source, target) = join!(self.lookup(from), self.lookup_for_writing(to));
+        match source? {
+            Entry::Absent => Err(ErrorKind::NotFound.into()),
+            _ if from == to => Ok(()),
+            Entry::Directory if to.starts_with(from) => {
+                Err(Error::new(ErrorKind::InvalidInput, format!("{to} lies inside it")))
+            }
+            Entry::Directory => self.rename_directory(from, to, target?).await,
+            source => self.rename_file(from, source, to, target?).await,
+        }
+    }
+
+    async fn rename_file(
+        &self,
+        from: &Path,
+        source: Entry,
+        to: &Path,
+        target: Entry,
+    ) -> Result<()> {
+        if matches!(target, Entry::Directory) {
+            return Err(Error::new(ErrorKind::IsADirectory, format!("{to} is a directory")));
+        }
+        let (moving, replaced) = (self.open_files.within(from), self.open_files.get(to));
+        let remotes = self.settle(&moving).await?;
+        let transfers = [self.file_transfer(from, source, to).await?];
+        let mut replaced = match &replaced {
+            Some(file) => Some(file.remote.lock().await),
+            None => None,
+        };
+        replaced.iter_mut().for_each(|remote| drop(remote.doubt()));
+        if matches!(target, Entry::Absent) {
+            self.copy_all_or_none(&transfers, from, to).await?;
+        } else if let Err(error) = self.copy(&transfers[0]).await {
+            return Err(explain(
+                &error,
+                format!("{from} is whole, and {to} is its old self or a copy"),
+            ));
+        }
+        replaced.iter_mut().for_each(|remote| drop(self.open_files.detach(remote)));
+        self.finish_rename(&transfers, remotes, from, to).await
+    }
+
+    async fn rename_directory(&self, from: &Path, to: &Path, target: Entry) -> Result<()> {
+        let markers_there = self.check_vacant(to, target).await?;
+        let moving = self.open_files.within(from);
+        let remotes = self.settle(&moving).await?;
+        let (from_key, to_key) = (self.keys.key(from), self.keys.key(to));
+        let mut transfers = Vec::new();
+        for object in self.objects_of(from).await? {
+            let rest = object.key.strip_prefix(&from_key).ok_or_else(stale)?;
+            let to_key = format!("{to_key}{rest}");
+            self.bucket.check_reachable(&object.key)?;
+            check_length(&to_key)?;
+            Path::check_limits(0, to.names().count() + rest.matches('/').count())?;
+            transfers.push(Transfer { from: object, to_key });
+        }
+        // Markers that `to` has already go last, and are neither copied over nor taken back.
+        transfers.sort_by_key(|transfer| markers_there.contains(&transfer.to_key));
+        let needed =
+            transfers.partition_point(|transfer| !markers_there.contains(&transfer.to_key));
+        self.copy_all_or_none(&transfers[..needed], from, to).await?;
+        // A second try would find `to` full.
+        let finished = self.finish_rename(&transfers, remotes, from, to).await;
+        finished.map_err(|error| error.with_retryable(false))
+    }
+
+    /// Checks that a directory may take the name `to`, and returns the markers that are there.
+    async fn check_vacant(&self, to: &Path, target: Entry) -> Result<Vec<String>> {
+        match target {
+            Entry::Absent => Ok(Vec::new()),
+            Entry::Directory => match self.list_with_markers(to).await? {
+                (entries, markers) if entries.is_empty() => Ok(markers),
+                _ => Err(Error::new(ErrorKind::DirectoryNotEmpty, format!("{to} is not empty"))),
+            },
+            _ => Err(Error::new(ErrorKind::NotADirectory, format!("{to} is a file"))),
+        }
+    }
+
+    /// Uploads open files, so that they can be copied like any other, and holds off their next uploads.
+    async fn settle<'a>(&self, files: &'a [Arc<OpenFile>]) -> Result<Vec<MutexGuard<'a, Remote>>> {
+        let settled = join_all(files.iter().map(|file| async move {
+            let mut remote = file.remote.lock().await;
+            file.flush(self, &mut remote).await.map(|()| remote)
+        }));
+        settled.await.into_iter().collect()
+    }
+
+    async fn file_transfer(&self, from: &Path, source: Entry, to: &Path) -> Result<Transfer> {
+        let from = match source {
+            Entry::Stored(object) => object,
+            _ => self.bucket.head(&self.keys.key(from)).await?.ok_or_else(stale)?,
+        };
+        Ok(Transfer { from, to_key: self.keys.key(to) })
+    }
+
+    async fn copy(&self, transfer: &Transfer) -> Result<()> {
+        self.content_ids.forget(&transfer.to_key);
+        self.bucket.copy(&transfer.from, &transfer.to_key).await
+    }
+
+    /// After a failure it starts no more copies, waits for those under way, and takes them all back.
+    async fn copy_all_or_none(&self, transfers: &[Transfer], from: &Path, to: &Path) -> Result<()> {
+        let failed = &AtomicBool::new(false);
+        let copies = stream::iter(0..transfers.len()).map(|index| async move {
+            if failed.load(Ordering::Relaxed) {
+                return None;
+            }
+            let result = self.copy(&transfers[index]).await;
+            failed.fetch_or(result.is_err(), Ordering::Relaxed);
+            Some((index, result))
+        });
+        let tried: Vec<_> = copies.buffer_unordered(CONCURRENT_REQUESTS).boxed().collect().await;
+        let Some(error) = tried.iter().flatten().find_map(|(_, result)| result.as_ref().err())
+        else {
+            return Ok(());
+        };
+        let keys =
+            tried.iter().flatten().map(|(index, _)| transfers[*index].to_key.clone()).collect();
+        Err(match self.bucket.delete(keys).await {
+            Ok(()) => explain(error, format!("{from} is whole, and nothing is left at {to}")),
+            Err(_) => explain(error, format!("{from} is whole, and copies may be left at {to}")),
+        })
+    }
+
+    /// All is at `to` by now, so writers move there whatever becomes of the sources.
+    async fn finish_rename(
+        &self,
+        transfers: &[Transfer],
+        mut remotes: Vec<MutexGuard<'_, Remote>>,
+        from: &Path,
+        to: &Path,
+    ) -> Result<()> {
+        for remote in &mut remotes {
+            if let Some(rest) = remote.path.as_ref().and_then(|path| path.strip_prefix(from)) {
+                let path = to.join(rest)?;
+                self.open_files.relocate(remote, path);
+            }
+        }
+        let sources = transfers.iter().map(|transfer| transfer.from.key.clone()).collect();
+        let carry =
+            stream::iter(0..transfers.len()).map(|index| self.carry_content_id(&transfers[index]));
+        let carry = carry.buffer_unordered(CONCURRENT_REQUESTS).boxed().collect::<()>();
+        let (deleted, ()) = join!(self.bucket.delete(sources), carry);
+        deleted.map_err(|error| {
+            explain(&error, format!("{to} is whole, and copies may be left at {from}"))
+        })
+    }
+
+    /// Lets the copy go by its source's id, so that what is cached stays warm. A failure here costs only that.
+    async fn carry_content_id(&self, Transfer { from, to_key }: &Transfer) {
+        let Some(id) = self.content_ids.known(from) else { return };
+        // An ETag that is the MD5 of the bytes is the copy's too, which saves asking for it.
+        let is_md5 =
+            |e_tag: &str| e_tag.len() == 32 && e_tag.bytes().all(|c| c.is_ascii_hexdigit());
+        let copy = if from.bare_e_tag().is_some_and(is_md5) {
+            Some(Object { key: to_key.clone(), version: None, ..from.clone() })
+        } else {
+            self.bucket.head(to_key).await.ok().flatten()
+        };
+        if let Some(copy) = copy.filter(|copy| copy.size == from.size) {
+            self.content_ids.remember(copy, id);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Opening a file for writing, and the handle that does it.
+
+use std::{fmt, sync::Arc, time::SystemTime};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{
+    Plain,
+    bucket::split,
+    namespace::Entry,
+    open_file::{Content, OpenFile},
+    spool::Spool,
+    upload::Base,
+};
+use crate::{
+    ContentId, Error, ErrorKind, FileWriter, Path, Result, WriteMode, concurrency::run_to_end,
+    error::Context,
+};
+
+const COPY_BYTES: u64 = 4 << 20;
+
+impl Plain {
+    pub(super) async fn open_writer(
+        self: &Arc<Self>,
+        path: &Path,
+        mode: WriteMode,
+    ) -> Result<Writer> {
+        if let Some(file) = self.open_files.get(path)
+            && mode == WriteMode::Append
+            && file.is_abandoned()
+        {
+            file.finish(self).await?;
+        }
+        let file = match (self.lookup_for_writing(path).await?, mode) {
+            (Entry::Directory, _) => return Err(ErrorKind::IsADirectory.into()),
+            (Entry::Absent, _) => OpenFile::empty(path, Base::Absent)?,
+            (_, WriteMode::CreateNew) => return Err(ErrorKind::AlreadyExists.into()),
+            (Entry::Open(_), WriteMode::Append) => {
+                return Err(Error::new(ErrorKind::Busy, "another writer has the file open"));
+            }
+            (Entry::Stored(object), WriteMode::Append) => {
+                let id = self.content_ids.identify(&object);
+                OpenFile::reopened(path, object, id)
+            }
+            (Entry::Stored(object), WriteMode::Create) => OpenFile::empty(path, Base::At(object))?,
+            (Entry::Open(replaced), WriteMode::Create) => {
+                let file = OpenFile::empty(path, Base::Unknown)?;
+                self.open_files.detach(&mut *replaced.remote.lock().await);
+                file
+            }
+        };
+        let file = Arc::new(file);
+        self.open_files.insert(path, Arc::clone(&file));
+        Ok(Writer { plain: Arc::clone(self), file, opened_as: path.clone(), closed: false.into() })
+    }
+}
+
+pub(super) struct Writer {
+    plain: Arc<Plain>,
+    file: Arc<OpenFile>,
+    opened_as: Path,
+    /// Held while the content changes. A sync does without it.
+    closed: tokio::sync::Mutex<bool>,
+}
+
+impl Writer {
+    async fn edit(&self) -> Result<impl Send + '_> {
+        let closed = self.closed.lock().await;
+        if *closed {
+            Err(Error::new(ErrorKind::InvalidInput, "the writer is closed"))
+        } else {
+            Ok(closed)
+        }
+    }
+
+    async fn add(&self, data: Bytes) -> Result<()> {
+        let _editing = self.edit().await?;
+        if !data.is_empty() {
+            let spool = self.file.spool(&self.plain).await?;
+            spool.append(data).await?;
+            self.file.local.lock().modified = SystemTime::now();
+            self.file.send_ahead(&self.plain, &spool).await;
+        }
+        Ok(())
+    }
+
+    /// Starts a new spool, since readers and an upload may be using the old one.
+    async fn cut(&self, size: u64) -> Result<()> {
+        let _editing = self.edit().await?;
+        let old_size = self.size();
+        if size > old_size {
+            let message = format!("cannot cut a file of {old_size} bytes to {size}");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        } else if size == old_size {
+            return Ok(());
+        }
+        let remote = self.file.remote.lock().await;
+        let spool = match self.file.content() {
+            _ if remote.path.is_none() => Spool::unreadable(size)?,
+            Content::Stored { .. } => remote.download(&self.plain, old_size, size).await?,
+            Content::Spooled(old) => copy_start(&old, size).await?,
+        };
+        let mut local = self.file.local.lock();
+        (local.content, local.modified) = (Content::Spooled(spool), SystemTime::now());
+        Ok(())
+    }
+}
+
+async fn copy_start(old: &Spool, len: u64) -> Result<Spool> {
+    let new = Spool::new()?;
+    for range in split(len, COPY_BYTES) {
+        new.append(old.read(range).await?).await?;
+    }
+    Ok(new)
+}
+
+#[async_trait]
+impl FileWriter for Writer {
+    fn size(&self) -> u64 {
+        self.file.metadata().size
+    }
+
+    fn content_id(&self) -> Option<ContentId> {
+        match self.file.content() {
+            Content::Stored { id, .. } => id,
+            Content::Spooled(spool) => Some(spool.id()),
+        }
+    }
+
+    async fn append(&self, data: Bytes) -> Result<()> {
+        self.add(data).await.context("append", &self.opened_as)
+    }
+
+    async fn truncate(&self, size: u64) -> Result<()> {
+        self.cut(size).await.context("truncate", &self.opened_as)
+    }
+
+    async fn sync(&self) -> Result<()> {
+        let (plain, file) = (Arc::clone(&self.plain), Arc::clone(&self.file));
+        let flush = async move { file.flush(&plain, &mut *file.remote.lock().await).await };
+        run_to_end(flush).await.context("sync", &self.opened_as)
+    }
+
+    async fn close(&self) -> Result<()> {
+        *self.closed.lock().await = true;
+        let (plain, file) = (Arc::clone(&self.plain), Arc::clone(&self.file));
+        run_to_end(async move { file.finish(&plain).await }).await.context("close", &self.opened_as)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.file.local.lock().abandoned = true;
+        if let Ok(mut remote) = self.file.remote.try_lock()
+            && self.file.unstored(&remote).is_none()
+        {
+            self.plain.open_files.detach(&mut remote);
+        }
+    }
+}
+
+impl fmt::Debug for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer").field("opened_as", &self.opened_as).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,202 @@
+//! A volume's keys, and the requests that read and write them.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload, path::Path as StorePath};
+
+use super::{
+    format::{Record, Stored},
+    ids::ObjectId,
+};
+use crate::{Error, ErrorKind, Path, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    Log(u64),
+    Image(u64),
+    Data(ObjectId),
+    Pin(ObjectId),
+    /// Addressed to the writer of an epoch.
+    Knock(u64),
+}
+
+impl Key {
+    /// The first claim. Every volume has it for ever.
+    pub const FIRST_RECORD: Self = Self::Log(1);
+
+    pub fn under(self, prefix: &StorePath) -> StorePath {
+        let (folder, name) = match self {
+            Self::Log(seq) => ("log", format!("{seq:020}")),
+            Self::Image(seq) => ("image", format!("{seq:020}")),
+            Self::Data(id) => ("data", id.to_string()),
+            Self::Pin(id) => ("pins", id.to_string()),
+            Self::Knock(epoch) => ("knock", format!("{epoch:020}")),
+        };
+        prefix.clone().join(folder).join(name)
+    }
+}
+
+pub fn parse_seq(name: &str) -> Option<u64> {
+    (name.len() == 20 && name.bytes().all(|byte| byte.is_ascii_digit()))
+        .then(|| name.parse().ok())?
+}
+
+pub fn store_path(prefix: &Path) -> Result<StorePath> {
+    let refused = |cause| {
+        Error::new(ErrorKind::InvalidInput, format!("the store cannot hold this prefix: {cause}"))
+    };
+    StorePath::parse(prefix.as_str()).map_err(refused)
+}
+
+/// The part of a store that holds one volume.
+#[derive(Clone)]
+pub struct Bucket {
+    pub store: Arc<dyn ObjectStore>,
+    pub prefix: Path,
+    root: StorePath,
+}
+
+impl Bucket {
+    pub fn new(store: Arc<dyn ObjectStore>, prefix: &Path) -> Result<Self> {
+        Ok(Self { store, prefix: prefix.clone(), root: store_path(prefix)? })
+    }
+
+    /// Another volume in the same store.
+    pub fn neighbour(&self, prefix: &Path) -> Result<Self> {
+        Self::new(Arc::clone(&self.store), prefix)
+    }
+
+    pub fn locate(&self, key: Key) -> StorePath {
+        key.under(&self.root)
+    }
+
+    /// Puts an object's name in front of what is wrong with it.
+    pub fn blame(&self, key: Key, error: &Error) -> Error {
+        Error::new(error.kind(), format!("object {} {}", self.locate(key), error.message()))
+    }
+
+    pub fn missing(&self, key: Key) -> Error {
+        self.blame(key, &Error::new(ErrorKind::Corrupt, "is missing"))
+    }
+
+    /// `None` only if the store says that the key is absent.
+    pub async fn get(&self, key: Key) -> Result<Option<Bytes>> {
+        absent_as_none(async { self.store.get(&self.locate(key)).await?.bytes().await }.await)
+    }
+
+    pub fn decode<T: Stored>(&self, key: Key, bytes: &[u8]) -> Result<T> {
+        T::decode(bytes).map_err(|error| self.blame(key, &error))
+    }
+
+    /// The checked bytes of the first claim, which tell this log from any other.
+    pub async fn first_record(&self) -> Result<Option<Bytes>> {
+        let check = |bytes: Bytes| self.decode::<Record>(Key::FIRST_RECORD, &bytes).map(|_| bytes);
+        self.get(Key::FIRST_RECORD).await?.map(check).transpose()
+    }
+
+    /// Stores bytes that are the only ones ever sent to `key`, so a repeat is harmless.
+    pub async fn put(&self, key: Key, payload: impl Into<PutPayload>) -> Result<()> {
+        self.store.put(&self.locate(key), payload.into()).await.map(drop).map_err(failure)
+    }
+
+    /// Create-if-absent. `false` means that the store refused, which does not prove that the key is taken.
+    pub async fn create(&self, key: Key, bytes: Bytes) -> Result<bool> {
+        match self.store.put_opts(&self.locate(key), bytes.into(), PutMode::Create.into()).await {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            Err(error) => Err(failure(error)),
+        }
+    }
+
+    /// Deletes in bulk. Tries every key, and reports the first failure.
+    pub async fn delete(&self, keys: impl IntoIterator<Item = Key>) -> Result<()> {
+        let paths: Vec<_> = keys.into_iter().map(|key| Ok(self.locate(key))).collect();
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let results = self.store.delete_stream(stream::iter(paths).boxed());
+        results.fold(Ok(()), |all, one| future::ready(all.and(absent_as_none(one).map(drop)))).await
+    }
+
+    /// The log's slots after `seq`, in order.
+    pub async fn list_log_after(&self, seq: u64) -> Result<Vec<u64>> {
+        Ok(self.list("log", Some(Key::Log(seq)), parse_seq).await?.into_keys().collect())
+    }
+
+    pub async fn list_images(&self) -> Result<Vec<u64>> {
+        Ok(self.list("image", None, parse_seq).await?.into_keys().collect())
+    }
+
+    pub async fn list_knocks(&self) -> Result<Vec<u64>> {
+        Ok(self.list("knock", None, parse_seq).await?.into_keys().collect())
+    }
+
+    /// The commit of the newest image, or 0.
+    pub async fn newest_image(&self) -> Result<u64> {
+        Ok(self.list_images().await?.pop().unwrap_or(0))
+    }
+
+    /// Each data object with its size.
+    pub async fn list_data(&self) -> Result<BTreeMap<ObjectId, u64>> {
+        self.list("data", None, ObjectId::parse).await
+    }
+
+    pub async fn list_pins(&self) -> Result<Vec<ObjectId>> {
+        Ok(self.list("pins", None, ObjectId::parse).await?.into_keys().collect())
+    }
+
+    /// Any one object under the prefix, other than the marker that some tools leave for the folder itself.
+    pub async fn any_object(&self) -> Result<Option<StorePath>> {
+        let mut objects = self
+            .store
+            .list(Some(&self.root))
+            .try_filter(|o| future::ready(o.location != self.root));
+        Ok(objects.try_next().await.map_err(failure)?.map(|object| object.location))
+    }
+
+    /// Sorted here, since stores promise no order. Keys that are not ours are passed over, and so never deleted.
+    async fn list<T: Ord>(
+        &self,
+        folder: &str,
+        after: Option<Key>,
+        parse: fn(&str) -> Option<T>,
+    ) -> Result<BTreeMap<T, u64>> {
+        let folder = self.root.clone().join(folder);
+        let objects = match after {
+            Some(key) => self.store.list_with_offset(Some(&folder), &self.locate(key)),
+            None => self.store.list(Some(&folder)),
+        };
+        let ours = objects.try_filter_map(|object| {
+            let name = object.location.as_ref().strip_prefix(folder.as_ref());
+            let parsed = name.and_then(|name| parse(name.strip_prefix('/')?));
+            future::ready(Ok(parsed.map(|parsed| (parsed, object.size))))
+        });
+        ours.try_collect().await.map_err(failure)
+    }
+}
+
+impl fmt::Display for Bucket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {}", self.store, self.prefix)
+    }
+}
+
+pub fn absent_as_none<T>(result: object_store::Result<T>) -> Result<Option<T>> {
+    match result.map_err(Error::from_store) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// A request's failure. Its kind must not read as a statement about the caller's path.
+pub fn failure(error: object_store::Error) -> Error {
+    let error = Error::from_store(error);
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::AlreadyExists => {
+            Error::new(ErrorKind::Unavailable, error.message())
+        }
+        _ => error,
+    }
+}

@@ -1,0 +1,85 @@
+//! Data objects: a header, then blocks that each end in a checksum, so that any range can be checked alone.
+
+use std::ops::Range;
+
+use bytes::{Bytes, BytesMut};
+use object_store::PutPayload;
+
+use super::{CHECKSUM_BYTES, HEADER_BYTES, check_header, damaged, header};
+use crate::{
+    Result,
+    backend::volume::{
+        namespace::{DataObject, Extent},
+        rope::Rope,
+    },
+};
+
+const KIND: [u8; 2] = *b"DT";
+const BLOCK_BYTES: u64 = 64 << 10;
+const FRAME_BYTES: u64 = BLOCK_BYTES + CHECKSUM_BYTES as u64;
+
+/// Frames `content` without copying it.
+pub fn encode(mut content: Rope, salt: u32) -> PutPayload {
+    let mut pieces = vec![Bytes::copy_from_slice(&header(KIND))];
+    for index in 0..content.len().div_ceil(BLOCK_BYTES) {
+        let mut hasher = hasher(salt, index);
+        for piece in content.split_to(BLOCK_BYTES).pieces() {
+            hasher.update(piece);
+            pieces.push(piece.clone());
+        }
+        pieces.push(Bytes::copy_from_slice(&hasher.finalize().to_le_bytes()));
+    }
+    pieces.into_iter().collect()
+}
+
+/// The object's size in the store.
+pub fn stored_size(object: &DataObject) -> u64 {
+    let len = u64::from(object.len);
+    HEADER_BYTES as u64 + len + len.div_ceil(BLOCK_BYTES) * CHECKSUM_BYTES as u64
+}
+
+/// The stored bytes that `decode` needs: whole blocks, and the header along with the first.
+pub fn stored_range(extent: &Extent) -> Range<u64> {
+    let offset = |block| HEADER_BYTES as u64 + block * FRAME_BYTES;
+    let blocks = blocks(extent);
+    let start = if blocks.start == 0 { 0 } else { offset(blocks.start) };
+    start..offset(blocks.end).min(stored_size(&extent.object))
+}
+
+/// Checks the bytes of `stored_range(extent)`, and returns the extent's content.
+pub fn decode(extent: &Extent, stored: Bytes) -> Result<Bytes> {
+    let (range, blocks) = (stored_range(extent), blocks(extent));
+    if stored.len() as u64 != range.end - range.start {
+        return Err(damaged("it is cut short"));
+    }
+    let mut read = 0;
+    if range.start == 0 {
+        check_header(&stored, KIND)?;
+        read = HEADER_BYTES;
+    }
+    // The blocks move together in place, so that a read holds its bytes once.
+    let mut buffer = BytesMut::from(stored);
+    let mut written = 0;
+    for index in blocks.clone() {
+        let end = buffer.len().min(read + FRAME_BYTES as usize) - CHECKSUM_BYTES;
+        let mut hasher = hasher(extent.object.salt, index);
+        hasher.update(&buffer[read..end]);
+        if hasher.finalize().to_le_bytes() != buffer[end..end + CHECKSUM_BYTES] {
+            return Err(damaged(&format!("the checksum of block {index} is wrong")));
+        }
+        buffer.copy_within(read..end, written);
+        written += end - read;
+        read = end + CHECKSUM_BYTES;
+    }
+    let skip = (u64::from(extent.start) - blocks.start * BLOCK_BYTES) as usize;
+    Ok(buffer.freeze().slice(skip..skip + extent.len as usize))
+}
+
+fn blocks(extent: &Extent) -> Range<u64> {
+    let start = u64::from(extent.start);
+    start / BLOCK_BYTES..(start + u64::from(extent.len)).div_ceil(BLOCK_BYTES)
+}
+
+fn hasher(salt: u32, block: u64) -> crc32fast::Hasher {
+    crc32fast::Hasher::new_with_initial(salt.wrapping_add(block as u32))
+}

@@ -1,0 +1,96 @@
+//! Commits, and images of the namespace as of a commit.
+
+use imbl::OrdSet;
+use serde::{Deserialize, Serialize};
+
+use super::{Stored, damaged};
+use crate::{
+    Result,
+    backend::volume::{
+        ids::Id,
+        namespace::{Namespace, Op},
+    },
+};
+
+/// Where a commit stands in its log. The default is the place before the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub volume: Id,
+    pub epoch: u64,
+    pub seq: u64,
+    pub commit: Id,
+    /// For people and for `gc_delay`. Safety never rests on it.
+    pub time_ms: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub head: Head,
+    pub parent: Id,
+    pub ops: Vec<Op>,
+}
+
+impl Record {
+    pub fn is_claim(&self) -> bool {
+        matches!(self.ops[..], [Op::Claim(_)])
+    }
+}
+
+impl Stored for Record {
+    const KIND: [u8; 2] = *b"LG";
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Image {
+    pub head: Head,
+    /// The slots of all claim records, which are never trimmed.
+    #[serde(with = "as_list")]
+    pub claims: OrdSet<u64>,
+    pub namespace: Namespace,
+}
+
+impl Image {
+    /// Moves on to the next commit. After a failure the image is half changed, and must be dropped.
+    pub fn advance(&mut self, record: &Record) -> Result<()> {
+        if record.parent != self.head.commit
+            || Some(record.head.seq) != self.head.seq.checked_add(1)
+        {
+            return Err(damaged("it does not follow the commit before it"));
+        }
+        let (is_claim, is_new) = (record.is_claim(), self.namespace.writer.is_none());
+        if Some(record.head.epoch) != self.head.epoch.checked_add(is_claim.into())
+            || (record.head.volume != self.head.volume && !is_new)
+            || (!is_claim && record.ops.iter().any(|op| matches!(op, Op::Claim(_))))
+        {
+            return Err(damaged("it was not written by the volume's writer"));
+        }
+        for op in &record.ops {
+            let refused = |cause| damaged(&format!("it holds an impossible change ({cause})"));
+            self.namespace.apply(op, u64::MAX).map_err(refused)?;
+        }
+        if is_claim {
+            self.claims.insert(record.head.seq);
+        }
+        self.head = record.head;
+        Ok(())
+    }
+}
+
+impl Stored for Image {
+    const KIND: [u8; 2] = *b"IM";
+}
+
+mod as_list {
+    use imbl::OrdSet;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(set: &OrdSet<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(Vec::from_iter(set))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<OrdSet<u64>, D::Error> {
+        Vec::<u64>::deserialize(deserializer).map(OrdSet::from_iter)
+    }
+}

@@ -1,0 +1,118 @@
+//! Directories, as a persistent tree: a copy is free, and shares what has not changed.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use crate::{ErrorKind, Path, Result, backend::volume::ids::FileId};
+
+#[derive(Clone, Debug)]
+pub enum Node {
+    File(FileId),
+    Dir(Arc<Dir>),
+}
+
+impl Node {
+    pub fn empty_dir() -> Self {
+        Self::Dir(Arc::default())
+    }
+
+    pub fn as_dir(&self) -> Result<&Arc<Dir>> {
+        match self {
+            Self::Dir(dir) => Ok(dir),
+            Self::File(_) => Err(ErrorKind::NotADirectory.into()),
+        }
+    }
+
+    pub fn as_file(&self) -> Result<FileId> {
+        match self {
+            Self::File(id) => Ok(*id),
+            Self::Dir(_) => Err(ErrorKind::IsADirectory.into()),
+        }
+    }
+
+    /// Visits all that lies under this node, parents first, with each one's depth from 1.
+    pub fn walk(&self, depth: usize, visit: &mut impl FnMut(usize, &Arc<str>, &Self)) {
+        if let Self::Dir(dir) = self {
+            for (name, child) in &dir.children {
+                visit(depth + 1, name, child);
+                child.walk(depth + 1, visit);
+            }
+        }
+    }
+
+    /// Puts `node` at the end of `names`, making directories on the way, and returns what was there.
+    ///
+    /// The caller has checked that no file is in the way.
+    pub fn insert(&mut self, names: &[&str], node: Self) -> Option<Self> {
+        let (Self::Dir(dir), [name, rest @ ..]) = (self, names) else { return None };
+        let dir = Arc::make_mut(dir);
+        if rest.is_empty() {
+            return dir.adopt((*name).into(), node);
+        }
+        let child = dir.children.entry((*name).into()).or_insert_with(Self::empty_dir);
+        let replaced = child.insert(rest, node);
+        dir.reach.cover(name, child.reach_bound());
+        replaced
+    }
+
+    pub fn remove(&mut self, names: &[&str]) -> Option<Self> {
+        let (Self::Dir(dir), [name, rest @ ..]) = (self, names) else { return None };
+        let children = &mut Arc::make_mut(dir).children;
+        if rest.is_empty() { children.remove(*name) } else { children.get_mut(*name)?.remove(rest) }
+    }
+
+    /// Refuses a place at which some path under this node would pass the limits.
+    pub fn check_fits_at(&self, path: &Path) -> Result<()> {
+        let check = |reach: Reach| {
+            let bytes = (path.as_str().len() + reach.bytes).saturating_sub(path.is_root().into());
+            Path::check_limits(bytes, path.names().count() + reach.depth)
+        };
+        // The bound only ever grows, so measure before refusing.
+        check(self.reach_bound()).or_else(|_| check(self.exact_reach()))
+    }
+
+    fn reach_bound(&self) -> Reach {
+        match self {
+            Self::Dir(dir) => dir.reach,
+            Self::File(_) => Reach::default(),
+        }
+    }
+
+    fn exact_reach(&self) -> Reach {
+        let mut reach = Reach::default();
+        if let Self::Dir(dir) = self {
+            dir.children.iter().for_each(|(name, child)| reach.cover(name, child.exact_reach()));
+        }
+        reach
+    }
+}
+
+/// The longest and the deepest path under a directory. Each name counts with the `/` before it.
+#[derive(Clone, Copy, Debug, Default)]
+struct Reach {
+    bytes: usize,
+    depth: usize,
+}
+
+impl Reach {
+    fn cover(&mut self, name: &str, below: Self) {
+        self.bytes = self.bytes.max(1 + name.len() + below.bytes);
+        self.depth = self.depth.max(1 + below.depth);
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Dir {
+    pub children: OrdMap<Arc<str>, Node>,
+    /// An upper bound, so that a rename need not walk what it moves.
+    reach: Reach,
+}
+
+impl Dir {
+    /// Puts `node` under `name`, and returns what was there.
+    pub fn adopt(&mut self, name: Arc<str>, node: Node) -> Option<Node> {
+        self.reach.cover(&name, node.reach_bound());
+        self.children.insert(name, node)
+    }
+}

@@ -1,0 +1,127 @@
+//! A file's content: extents in data objects, then a tail that is still inline.
+
+use std::{ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::malformed;
+use crate::{
+    Result,
+    backend::volume::{
+        ids::{Id, ObjectId},
+        rope::Rope,
+    },
+};
+
+/// What a reader must know of a data object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DataObject {
+    pub id: ObjectId,
+    /// The length of the content, without header and checksums.
+    pub len: u32,
+    /// Seeds the checksums, so that the wrong object fails them. A copy under another id keeps it.
+    pub salt: u32,
+}
+
+/// `len` bytes at offset `at` of a file, held from offset `start` of an object's content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    pub at: u64,
+    pub len: u32,
+    pub object: DataObject,
+    pub start: u32,
+}
+
+impl Extent {
+    pub fn end(&self) -> u64 {
+        self.at + u64::from(self.len)
+    }
+
+    /// The part of this extent within `range`, which must overlap it.
+    fn clip(&self, range: &Range<u64>) -> Self {
+        let at = self.at.max(range.start);
+        let len = (self.end().min(range.end) - at) as u32;
+        Self { at, len, object: self.object, start: self.start + (at - self.at) as u32 }
+    }
+
+    fn check_follows(&self, offset: u64) -> Result<()> {
+        let fits = self.start.checked_add(self.len).is_some_and(|end| end <= self.object.len);
+        if self.at == offset && self.len > 0 && fits {
+            return Ok(());
+        }
+        Err(malformed("an extent is out of place"))
+    }
+}
+
+/// A change to one file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Edit {
+    /// Adds bytes to the inline tail.
+    Append(Bytes),
+    /// The bytes after the last extent are now in an object. They leave the tail, and any beyond it lengthen the file.
+    Store(Extent),
+    /// Keeps the first `len` bytes under a new identity, since what follows them may now differ.
+    Revise { content: Id, len: u64 },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct File {
+    pub content: Id,
+    pub modified_ms: u64,
+    pub extents: Arc<Vec<Extent>>,
+    pub tail: Rope,
+}
+
+impl File {
+    pub fn empty(content: Id, modified_ms: u64) -> Self {
+        Self { content, modified_ms, extents: Arc::default(), tail: Rope::default() }
+    }
+
+    /// The offset at which the tail starts.
+    pub fn stored_len(&self) -> u64 {
+        self.extents.last().map_or(0, Extent::end)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.stored_len() + self.tail.len()
+    }
+
+    /// The extents that overlap `range`, clipped to it.
+    pub fn extents_in(&self, range: &Range<u64>) -> Vec<Extent> {
+        let first = self.extents.partition_point(|extent| extent.end() <= range.start);
+        let overlapping =
+            self.extents[first..].iter().take_while(|e| !range.is_empty() && e.at < range.end);
+        overlapping.map(|extent| extent.clip(range)).collect()
+    }
+
+    /// Applies `edit`, or fails and changes nothing.
+    pub fn apply(&mut self, edit: &Edit, time_ms: u64) -> Result<()> {
+        match edit {
+            Edit::Append(bytes) => self.tail.push(bytes.clone()),
+            Edit::Store(extent) => {
+                extent.check_follows(self.stored_len())?;
+                Arc::make_mut(&mut self.extents).push(*extent);
+                self.tail.split_to(extent.len.into());
+            }
+            Edit::Revise { len, .. } if *len > self.size() => {
+                return Err(malformed("a truncation lengthens a file"));
+            }
+            Edit::Revise { content, len } => {
+                self.tail = self.tail.slice(self.stored_len(), &(0..*len));
+                if *len < self.stored_len() {
+                    self.extents = Arc::new(self.extents_in(&(0..*len)));
+                }
+                self.content = *content;
+            }
+        }
+        self.modified_ms = time_ms;
+        Ok(())
+    }
+
+    /// Checks a decoded file, so that no later arithmetic on it can overflow.
+    pub fn validate(&self) -> Result<()> {
+        let follow = |offset, extent: &Extent| extent.check_follows(offset).map(|()| extent.end());
+        self.extents.iter().try_fold(0, follow).map(drop)
+    }
+}

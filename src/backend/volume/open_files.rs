@@ -1,0 +1,159 @@
+//! The files that handles refer to, which outlive their names.
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use super::{
+    drafts::Draft,
+    ids::FileId,
+    namespace::{Displaced, Extent, File, Tree},
+    rope::Rope,
+    state::State,
+};
+use crate::{Error, ErrorKind, Result};
+
+/// Names one version of a file while it is open. All handles on that version share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct OpenId(u64);
+
+pub enum Place {
+    Tree(FileId),
+    /// Deleted, replaced or revised. Only its handles still have it.
+    Orphan(Arc<File>),
+}
+
+struct OpenFile {
+    place: Place,
+    users: usize,
+}
+
+#[derive(Default)]
+pub struct OpenFiles {
+    files: BTreeMap<OpenId, OpenFile>,
+    in_tree: BTreeMap<FileId, OpenId>,
+    opened: u64,
+    /// Each draft is one of its file's users.
+    pub drafts: BTreeMap<OpenId, Draft>,
+    /// The total of the drafts' buffers.
+    pub buffered_bytes: u64,
+}
+
+impl OpenFiles {
+    pub fn find(&self, file: FileId) -> Option<OpenId> {
+        self.in_tree.get(&file).copied()
+    }
+
+    pub fn draft_of(&self, file: FileId) -> Option<&Draft> {
+        self.drafts.get(&self.find(file)?)
+    }
+
+    /// The drafts of files that still have a name.
+    pub fn named_drafts(&self) -> Vec<OpenId> {
+        let is_named = |id: &OpenId| {
+            matches!(self.files.get(id), Some(OpenFile { place: Place::Tree(_), .. }))
+        };
+        self.drafts.keys().copied().filter(is_named).collect()
+    }
+
+    /// Whether only its draft is left of a file: no name, and no reader.
+    pub fn is_unwanted(&self, id: OpenId) -> bool {
+        matches!(self.files.get(&id), Some(OpenFile { place: Place::Orphan(_), users: 1 }))
+    }
+
+    pub fn has_writers(&self) -> bool {
+        self.drafts.values().any(|draft| draft.has_writer)
+    }
+
+    /// Adds a user, who must call `release`.
+    pub fn acquire(&mut self, place: Place) -> OpenId {
+        self.opened += 1;
+        let id = match place {
+            Place::Tree(file) => *self.in_tree.entry(file).or_insert(OpenId(self.opened)),
+            Place::Orphan(_) => OpenId(self.opened),
+        };
+        self.files.entry(id).or_insert(OpenFile { place, users: 0 }).users += 1;
+        id
+    }
+
+    /// Returns whether that was the last user of an orphan, whose data may now be garbage.
+    pub fn release(&mut self, id: OpenId) -> bool {
+        let Some(open) = self.files.get_mut(&id) else { return false };
+        open.users -= 1;
+        if open.users > 0 {
+            return false;
+        }
+        if let Some(OpenFile { place: Place::Tree(file), .. }) = self.files.remove(&id) {
+            self.in_tree.remove(&file);
+            return false;
+        }
+        true
+    }
+
+    pub fn place_mut(&mut self, id: OpenId) -> Result<&mut Place> {
+        self.files.get_mut(&id).map(|open| &mut open.place).ok_or_else(closed)
+    }
+
+    pub fn orphan(&mut self, displaced: Displaced) {
+        for (file, version) in displaced {
+            if let Some(open) = self.in_tree.remove(&file).and_then(|id| self.files.get_mut(&id)) {
+                open.place = Place::Orphan(version);
+            }
+        }
+    }
+
+    pub fn orphans(&self) -> impl Iterator<Item = &Arc<File>> {
+        self.files.values().filter_map(|open| match &open.place {
+            Place::Orphan(file) => Some(file),
+            Place::Tree(_) => None,
+        })
+    }
+
+    /// Keeps the handles whose file only grew between two trees, and leaves the others their old version.
+    pub fn follow(&mut self, old: &Tree, new: &Tree) {
+        let replaced = |&id: &FileId| {
+            let was = old.file(id)?;
+            let grew =
+                new.file(id).is_some_and(|is| is.content == was.content && is.size() >= was.size());
+            (!grew).then(|| (id, Arc::clone(was)))
+        };
+        self.orphan(self.in_tree.keys().filter_map(replaced).collect());
+    }
+}
+
+/// Where the bytes of a range are: first in objects, and the rest in memory.
+pub struct Located {
+    pub stored: Vec<Extent>,
+    pub in_memory: Rope,
+}
+
+impl State {
+    pub fn file(&self, id: OpenId) -> Result<&Arc<File>> {
+        match &self.open.files.get(&id).ok_or_else(closed)?.place {
+            Place::Tree(file) => self.tree().file(*file).ok_or_else(closed),
+            Place::Orphan(file) => Ok(file),
+        }
+    }
+
+    /// With all that was appended.
+    pub fn size(&self, id: OpenId) -> Result<u64> {
+        Ok(self.file(id)?.size() + self.open.drafts.get(&id).map_or(0, |draft| draft.buffer.len()))
+    }
+
+    pub fn locate(&self, id: OpenId, range: &Range<u64>) -> Result<Located> {
+        let file = self.file(id)?;
+        let mut in_memory = file.tail.slice(file.stored_len(), range);
+        if let Some(draft) = self.open.drafts.get(&id) {
+            in_memory.append(draft.buffer.slice(file.size(), range));
+        }
+        Ok(Located { stored: file.extents_in(range), in_memory })
+    }
+
+    pub fn release(&mut self, id: OpenId) {
+        if self.open.release(id) {
+            self.schedule.wake(self.image.namespace.tree.entries());
+        }
+    }
+}
+
+pub fn closed() -> Error {
+    Error::new(ErrorKind::InvalidInput, "the file is closed")
+}

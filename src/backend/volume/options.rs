@@ -1,0 +1,111 @@
+//! What a caller chooses when opening a volume, and the thresholds that it cannot.
+
+use std::time::Duration;
+
+/// When a new instance may displace a writer that has not closed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TakeOver {
+    /// Only a writer with the same `owner`, as after a crash.
+    #[default]
+    SameOwner,
+    /// Any writer, short of a higher `generation`.
+    Always,
+    /// None.
+    Never,
+}
+
+/// The options of [`Volume::open`](super::Volume::open). Start from the default, and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct VolumeOptions {
+    /// Never write, and never fence.
+    pub read_only: bool,
+    /// Who is writing, in up to 255 bytes. The default, `default`, is shared by all who do not choose one.
+    pub owner: String,
+    /// The number of this attempt. One lower than the volume has recorded is always refused.
+    ///
+    /// `None` keeps the recorded number. It displaces a numbered writer that has not closed only with [`TakeOver::Always`].
+    pub generation: Option<u64>,
+    /// When to displace a writer that has not closed.
+    pub take_over: TakeOver,
+    /// How long unused data stays for readers in other processes. Five minutes by default.
+    pub gc_delay: Duration,
+    /// How long a commit may take, with its retries. Thirty seconds by default.
+    pub timeout: Duration,
+    /// The bound on appended bytes that await their upload. 128 MiB by default.
+    pub memory_bytes: u64,
+    pub(super) tuning: Tuning,
+}
+
+impl Default for VolumeOptions {
+    fn default() -> Self {
+        Self {
+            read_only: false,
+            owner: "default".to_owned(),
+            generation: None,
+            take_over: TakeOver::default(),
+            gc_delay: Duration::from_secs(300),
+            timeout: Duration::from_secs(30),
+            memory_bytes: 128 << 20,
+            tuning: Tuning::NORMAL,
+        }
+    }
+}
+
+#[cfg(feature = "testing")]
+impl VolumeOptions {
+    /// For tests: `seed` drives every id and time stamp, and thresholds shrink until a few bytes reach every code path.
+    ///
+    /// Give each instance its own seed.
+    pub fn scaled_down(seed: u64) -> Self {
+        let tuning = Tuning {
+            seed: Some(seed),
+            max_inline_bytes: 16,
+            max_tail_bytes: 48,
+            max_total_tail_bytes: 96,
+            min_chunk_bytes: 64,
+            max_chunk_bytes: 128,
+            min_image_weight: 5 * Tuning::RECORD_WEIGHT,
+            max_queued_bytes: 2048,
+            max_entries: 2000,
+        };
+        Self { tuning, memory_bytes: 1024, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub seed: Option<u64>,
+    /// A sync of up to this many new bytes carries them in its commit, and so is one request.
+    pub max_inline_bytes: u64,
+    /// An open file's inline tail moves to a data object at this size.
+    pub max_tail_bytes: u64,
+    /// Past this total, closed files' tails are packed into data objects. It bounds memory and the size of images.
+    pub max_total_tail_bytes: u64,
+    /// Chunks start small, so that a small table uses several connections, and grow, so that a large one needs few requests.
+    pub min_chunk_bytes: u64,
+    pub max_chunk_bytes: u64,
+    /// The least weight of log that is worth an image.
+    pub min_image_weight: u64,
+    /// Past this, changes wait for the commit of those before them.
+    pub max_queued_bytes: u64,
+    pub max_entries: u64,
+}
+
+impl Tuning {
+    /// What one more record costs a replay, as bytes of image.
+    pub const RECORD_WEIGHT: u64 = 32 << 10;
+
+    const NORMAL: Self = Self {
+        seed: None,
+        max_inline_bytes: 128 << 10,
+        max_tail_bytes: 1 << 20,
+        max_total_tail_bytes: 4 << 20,
+        min_chunk_bytes: 2 << 20,
+        max_chunk_bytes: 8 << 20,
+        min_image_weight: 64 * Self::RECORD_WEIGHT,
+        max_queued_bytes: 8 << 20,
+        max_entries: 10_000_000,
+    };
+}

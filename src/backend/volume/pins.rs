@@ -1,0 +1,164 @@
+//! Pins: how one volume keeps another from collecting the data that it borrows.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{
+    Volume,
+    bucket::{Bucket, Key},
+    entropy::system_time,
+    format::{Pin, Stored},
+    ids::ObjectId,
+    instance::Instance,
+    namespace::{Namespace, Op},
+    replay,
+};
+use crate::{Error, ErrorKind, Path, Result, error::Context};
+
+const CONCURRENT_PINS: usize = 16;
+const MAX_LISTINGS: usize = 16;
+
+/// Another volume's claim on data in this one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PinInfo {
+    /// The name that [`Volume::drop_pin`] takes.
+    pub id: String,
+    /// The prefix of the borrowing volume, in the same store.
+    pub borrower: Path,
+    /// The number of data objects that it protects.
+    pub objects: u64,
+    /// When it was written.
+    pub created: SystemTime,
+}
+
+/// Every pin on a volume.
+///
+/// Protection passes from one pin to another: the new one is written, then the old one goes. A listing that runs beside
+/// that can miss both, so it counts only if all its pins could be read, and the next listing agrees.
+pub async fn read_all(bucket: &Bucket) -> Result<BTreeMap<ObjectId, Pin>> {
+    let mut listed = bucket.list_pins().await?;
+    for _ in 0..MAX_LISTINGS {
+        let pins = read(bucket, listed).await?;
+        listed = bucket.list_pins().await?;
+        if let Some(pins) = pins.filter(|pins| pins.keys().eq(&listed)) {
+            return Ok(pins);
+        }
+    }
+    Err(Error::new(ErrorKind::Unavailable, "the volume's pins keep changing"))
+}
+
+/// `None` if one has vanished.
+async fn read(bucket: &Bucket, ids: Vec<ObjectId>) -> Result<Option<BTreeMap<ObjectId, Pin>>> {
+    let pins = stream::iter(ids)
+        .map(|id| async move { Ok::<_, Error>(read_one(bucket, id).await?.map(|pin| (id, pin))) });
+    let pins: Vec<_> = pins.buffered(CONCURRENT_PINS).try_collect().await?;
+    Ok(pins.into_iter().collect())
+}
+
+async fn read_one(bucket: &Bucket, id: ObjectId) -> Result<Option<Pin>> {
+    bucket.get(Key::Pin(id)).await?.map(|bytes| bucket.decode(Key::Pin(id), &bytes)).transpose()
+}
+
+impl Instance {
+    pub async fn write_pin(&self, lender: &Bucket, objects: BTreeSet<ObjectId>) -> Result<()> {
+        let (id, time_ms) = {
+            let mut state = self.state.lock();
+            (state.new_object_id(), state.entropy.now_ms())
+        };
+        let pin = Pin { borrower: (&self.bucket.prefix).into(), time_ms, objects };
+        lender.put(Key::Pin(id), pin.encode()?).await
+    }
+
+    /// Narrows this volume's pins to `used`, which holds all that it durably refers to. The caller holds `maintenance`.
+    ///
+    /// A lender that cannot be reached does not hold up the others. `thorough` also visits former lenders.
+    pub async fn withdraw_pins(
+        self: &Arc<Self>,
+        used: &BTreeSet<ObjectId>,
+        thorough: bool,
+    ) -> Result<()> {
+        let Namespace { lenders, former_lenders, .. } = self.state.lock().namespace().clone();
+        for prefix in former_lenders.iter().filter(|_| thorough) {
+            // This volume needs nothing there, and may have lost the right to look.
+            if let Err(error) = self.narrow_pins(&prefix.0, used).await {
+                tracing::warn!(%error, "cannot look for leftover pins at a former lender");
+            }
+        }
+        let mut result = Ok(());
+        for (volume, prefix) in lenders {
+            let narrowed = self.narrow_pins(&prefix.0, used).await;
+            if narrowed.is_ok() && !used.iter().any(|id| id.volume == volume) {
+                self.update(|state| state.change(Op::RemoveLender(volume)))?;
+            }
+            result = result.and(narrowed);
+        }
+        result.and(self.sync().await)
+    }
+
+    async fn narrow_pins(&self, prefix: &Path, used: &BTreeSet<ObjectId>) -> Result<()> {
+        let (lender, head) = (self.bucket.neighbour(prefix)?, self.state.lock().head());
+        // A later epoch's pins protect clones that this instance knows nothing of.
+        let is_ours = |id: &ObjectId| id.volume == head.volume && id.epoch <= head.epoch;
+        for id in lender.list_pins().await?.into_iter().filter(is_ours) {
+            let Some(pin) = read_one(&lender, id).await? else { continue };
+            let needed: BTreeSet<_> = pin.objects.intersection(used).copied().collect();
+            // A copy of a volume has its id, and must not withdraw the original's pins.
+            if needed == pin.objects || pin.borrower.0 != self.bucket.prefix {
+                continue;
+            }
+            if !needed.is_empty() {
+                self.write_pin(&lender, needed).await?;
+            }
+            lender.delete([Key::Pin(id)]).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Volume {
+    /// The other volumes' pins on this one.
+    pub async fn pins(&self) -> Result<Vec<PinInfo>> {
+        let describe = |(id, pin): (ObjectId, Pin)| PinInfo {
+            id: id.to_string(),
+            borrower: pin.borrower.0,
+            objects: pin.objects.len() as u64,
+            created: system_time(pin.time_ms),
+        };
+        let pins = read_all(&self.instance.bucket).await.context("pins", Path::ROOT)?;
+        Ok(pins.into_iter().map(describe).collect())
+    }
+
+    /// Removes the pin of a volume that is gone. Does not claim this volume.
+    ///
+    /// Refused with `Busy` while a volume at the borrower's prefix still borrows from here. A borrower that was moved to
+    /// another prefix cannot be told from one that was deleted, and would lose its data.
+    pub async fn drop_pin(&self, id: &str) -> Result<()> {
+        let remove = async {
+            self.instance.check_writable()?;
+            let bucket = &self.instance.bucket;
+            let absent = || Error::new(ErrorKind::NotFound, "the volume has no such pin");
+            let id = ObjectId::parse(id).ok_or_else(absent)?;
+            let pin = read_one(bucket, id).await?.ok_or_else(absent)?;
+            let borrower = replay::load(&bucket.neighbour(&pin.borrower.0)?).await?.image;
+            let borrows = pin
+                .objects
+                .iter()
+                .any(|object| borrower.namespace.lenders.contains_key(&object.volume));
+            if borrower.head.volume == id.volume && borrows {
+                let message = format!(
+                    "the volume at {} still needs it: collect, detach or destroy that one",
+                    pin.borrower.0
+                );
+                return Err(Error::new(ErrorKind::Busy, message));
+            }
+            bucket.delete([Key::Pin(id)]).await
+        };
+        remove.await.context("drop_pin", id)
+    }
+}

@@ -1,0 +1,57 @@
+//! The reads that an instance served before it became the writer, and whether catching up overturned them.
+
+use std::collections::BTreeSet;
+
+use super::namespace::{Node, Tree};
+use crate::Path;
+
+const MAX_SERVED_READS: usize = 4096;
+
+#[derive(Default)]
+pub struct ServedReads {
+    /// Each path, and whether it was listed. Past the bound, the whole tree counts as read.
+    reads: BTreeSet<(Path, bool)>,
+    overturned: bool,
+}
+
+impl ServedReads {
+    pub fn record(&mut self, path: &Path, listed: bool) {
+        if self.reads.len() < MAX_SERVED_READS {
+            self.reads.insert((path.clone(), listed));
+        }
+    }
+
+    pub fn take_overturned(&mut self) -> bool {
+        std::mem::take(&mut self.overturned)
+    }
+
+    pub fn compare(&mut self, old: &Tree, new: &Tree) {
+        let holds = |path, levels| same(old, old.get(path), new, new.get(path), levels);
+        self.overturned |= match self.reads.len() {
+            MAX_SERVED_READS => !holds(&Path::ROOT, Path::MAX_DEPTH),
+            _ => !self.reads.iter().all(|(path, listed)| holds(path, usize::from(*listed))),
+        };
+    }
+}
+
+/// Whether two nodes look alike, to `levels` directories down.
+fn same(
+    old: &Tree,
+    in_old: Option<&Node>,
+    new: &Tree,
+    in_new: Option<&Node>,
+    levels: usize,
+) -> bool {
+    let version = |tree: &Tree, id| tree.file(id).map(|file| (file.content, file.size()));
+    match (in_old, in_new) {
+        (None, None) => true,
+        (Some(Node::File(a)), Some(Node::File(b))) => version(old, *a) == version(new, *b),
+        (Some(Node::Dir(_)), Some(Node::Dir(_))) if levels == 0 => true,
+        (Some(Node::Dir(a)), Some(Node::Dir(b))) => {
+            let alike =
+                |(name, child)| same(old, Some(child), new, b.children.get(name), levels - 1);
+            a.children.len() == b.children.len() && a.children.iter().all(alike)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,70 @@
+//! Putting one record in its slot of the log, and finding out whether it is there.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::Bytes;
+
+use super::{
+    bucket::{Bucket, Key},
+    format::Record,
+};
+use crate::{Error, ErrorKind, Result};
+
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(20)).with_max_times(5);
+/// A large record gets a second more for each of these, so that a slow link can finish it.
+const SLOW_BYTES_PER_SECOND: usize = 1 << 20;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Slot {
+    Ours,
+    Taken,
+}
+
+/// On an error the record may have landed, or may still. Only the same bytes may be tried again in its place.
+pub async fn fill(bucket: &Bucket, seq: u64, bytes: &Bytes, timeout: Duration) -> Result<Slot> {
+    let allowed =
+        timeout.saturating_add(Duration::from_secs((bytes.len() / SLOW_BYTES_PER_SECOND) as u64));
+    let late = |_| {
+        Err(Error::new(ErrorKind::Unavailable, format!("the store did not answer in {allowed:?}")))
+    };
+    tokio::time::timeout(allowed, create(bucket, Key::Log(seq), bytes)).await.unwrap_or_else(late)
+}
+
+async fn create(bucket: &Bucket, key: Key, bytes: &Bytes) -> Result<Slot> {
+    let mut pauses = RETRIES.build();
+    loop {
+        let refusal = match bucket.create(key, bytes.clone()).await {
+            Ok(true) => return Ok(Slot::Ours),
+            Ok(false) => None,
+            Err(error) => Some(error),
+        };
+        // A failed write may have landed, and a refusal may be the client's own first try, or a 409 that stored nothing.
+        if let Some(slot) = read_back(bucket, key, bytes).await? {
+            return Ok(slot);
+        }
+        match (refusal, pauses.next()) {
+            (None, Some(pause)) => tokio::time::sleep(pause).await,
+            (Some(error), _) => return Err(error),
+            (None, None) => {
+                return Err(Error::new(
+                    ErrorKind::Unavailable,
+                    "the store keeps reporting a conflict",
+                ));
+            }
+        }
+    }
+}
+
+async fn read_back(bucket: &Bucket, key: Key, ours: &Bytes) -> Result<Option<Slot>> {
+    match bucket.get(key).await? {
+        None => Ok(None),
+        Some(found) if found == ours => Ok(Some(Slot::Ours)),
+        // A reply damaged on its way is no evidence of another writer.
+        Some(found) => match bucket.decode::<Record>(key, &found) {
+            Err(error) if error.kind() != ErrorKind::NewerFormat => Err(error.with_retryable(true)),
+            _ => Ok(Some(Slot::Taken)),
+        },
+    }
+}

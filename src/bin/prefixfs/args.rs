@@ -1,0 +1,286 @@
+//! The command line. These comments are the text of `--help`.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand};
+use prefixfs::Path;
+
+const AFTER_HELP: &str = "\
+A URL is s3://bucket/prefix, file:///dir or a local directory, with options after a `?`.
+A PATH lies within that URL. A prefix that holds a volume opens as one.
+
+Examples:
+  prefixfs put 's3://bucket/jobs/7?layout=volume' ./db /db
+  prefixfs snapshot create s3://bucket/jobs/7 monday
+  prefixfs clone s3://bucket/jobs/7 monday s3://bucket/jobs/8
+  prefixfs get s3://bucket/jobs/8 /db ./restored
+
+Exit codes: 0 success, 1 other failure, 2 wrong usage, 3 not found, 4 volume in use, 5 damage,
+6 store unavailable, 7 permission denied, 128+N ended by signal N.";
+
+/// Files, snapshots and upkeep for storage engines' data in object stores
+#[derive(Parser)]
+#[command(name = "prefixfs", version, after_help = AFTER_HELP, max_term_width = 110)]
+pub struct Cli {
+    /// Print the result, warnings and errors as JSON
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List a directory
+    Ls(Ls),
+    /// Show everything under a directory
+    Tree(Browse),
+    /// Describe a file or a directory
+    Stat(Browse),
+    /// Add up the sizes under a directory
+    Du(Browse),
+    /// Write a file to standard output
+    Cat(Cat),
+    /// Copy a local file, a directory or standard input in
+    Put(Put),
+    /// Copy a file or a directory out
+    Get(Get),
+    /// Make a directory and its parents
+    Mkdir(Mkdir),
+    /// Move a file or a directory
+    Mv(FromTo),
+    /// Give a file a second name
+    Ln(FromTo),
+    /// Remove a file or a directory
+    Rm(Rm),
+    /// Create, list or delete a volume's snapshots
+    #[command(subcommand)]
+    Snapshot(SnapshotCommand),
+    /// Place a snapshot in another volume, without copying data
+    Clone(CloneSnapshot),
+    /// Make a volume's files those of one of its snapshots
+    Rollback(Named),
+    /// Copy borrowed data into a clone, so that its sources can go
+    Detach(Target),
+    /// Remove a volume, with all its files and snapshots
+    Destroy(Destroy),
+    /// Show the layout, writer, size, snapshots and pins
+    Info(Info),
+    /// Delete unused data and abandoned uploads
+    Gc(Gc),
+    /// Find damaged files
+    Fsck(Fsck),
+    /// Try the store, and say which layouts are safe on it
+    Doctor(Url),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum SnapshotCommand {
+    /// Record the volume as it is now, without copying data
+    Create(Named),
+    /// List the snapshots
+    List(Url),
+    /// Delete a snapshot. Its clones keep their data
+    Delete(Named),
+}
+
+#[derive(Args)]
+pub struct Url {
+    /// The store and prefix, such as s3://bucket/prefix
+    pub url: String,
+}
+
+#[derive(Args)]
+pub struct Source {
+    /// The store and prefix, such as s3://bucket/prefix
+    pub url: String,
+    /// Read this snapshot instead of the current files
+    #[arg(long, value_name = "NAME")]
+    pub snapshot: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// The store and prefix, such as s3://bucket/prefix
+    pub url: String,
+    /// Go ahead although the volume's writer has not closed. If it still runs, it can never write again
+    #[arg(long)]
+    pub take_over: bool,
+}
+
+#[derive(Args)]
+pub struct Browse {
+    #[command(flatten)]
+    pub source: Source,
+    /// A directory or a file
+    #[arg(default_value = "/")]
+    pub path: Path,
+}
+
+#[derive(Args)]
+pub struct Ls {
+    #[command(flatten)]
+    pub source: Source,
+    /// A directory or a file
+    #[arg(default_value = "/")]
+    pub path: Path,
+    /// Show sizes in bytes, and times
+    #[arg(short, long)]
+    pub long: bool,
+}
+
+#[derive(Args)]
+pub struct Cat {
+    #[command(flatten)]
+    pub source: Source,
+    /// The file
+    pub path: Path,
+}
+
+#[derive(Args)]
+pub struct Put {
+    #[command(flatten)]
+    pub target: Target,
+    /// A local file or directory, or - for standard input
+    pub local: PathBuf,
+    /// The name of the copy. A file goes into it if it is a directory or ends with /
+    #[arg(value_parser = Typed::parse)]
+    pub path: Typed,
+    /// Copy what symbolic links in the directory point to
+    #[arg(short = 'L', long)]
+    pub follow_links: bool,
+    /// Leave out links, special files and names that are not UTF-8, instead of refusing
+    #[arg(long)]
+    pub skip_unsupported: bool,
+}
+
+#[derive(Args)]
+pub struct Get {
+    #[command(flatten)]
+    pub source: Source,
+    /// A file or a directory
+    pub path: Path,
+    /// The name of the copy, or - for standard output. A file goes into it if it is a directory or ends with /
+    pub local: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Mkdir {
+    #[command(flatten)]
+    pub target: Target,
+    /// The directory
+    pub path: Path,
+    /// Accepted out of habit: parents are always made
+    #[arg(short, long)]
+    pub parents: bool,
+}
+
+#[derive(Args)]
+pub struct FromTo {
+    #[command(flatten)]
+    pub target: Target,
+    /// The present name
+    pub from: Path,
+    /// The new name. A file goes into it if it is a directory or ends with /
+    #[arg(value_parser = Typed::parse)]
+    pub to: Typed,
+}
+
+#[derive(Args)]
+pub struct Rm {
+    #[command(flatten)]
+    pub target: Target,
+    /// A file or a directory. Write / to remove everything
+    #[arg(value_parser = Typed::parse)]
+    pub path: Typed,
+    /// Remove a directory with all that is under it
+    #[arg(short, short_alias = 'R', long)]
+    pub recursive: bool,
+    /// Do not ask, on a terminal, before removing everything
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Named {
+    #[command(flatten)]
+    pub target: Target,
+    /// The snapshot's name
+    pub snapshot: String,
+}
+
+#[derive(Args)]
+pub struct CloneSnapshot {
+    /// The volume that has the snapshot. Its writer is not disturbed
+    pub source_url: String,
+    /// The snapshot's name
+    pub snapshot: String,
+    /// A new or existing volume in the same store
+    pub dest_url: String,
+    /// The directory of the snapshot to take
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    pub from: Path,
+    /// Where to place it: a free name or an empty directory
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    pub to: Path,
+    /// Go ahead although the destination's writer has not closed. If it still runs, it can never write again
+    #[arg(long)]
+    pub take_over: bool,
+}
+
+#[derive(Args)]
+pub struct Destroy {
+    #[command(flatten)]
+    pub target: Target,
+    /// Do not ask on a terminal
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Info {
+    /// The store and prefix, such as s3://bucket/prefix
+    pub url: String,
+    /// First remove this pin, which a volume that is gone has left behind
+    #[arg(long, value_name = "ID")]
+    pub drop_pin: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Gc {
+    #[command(flatten)]
+    pub target: Target,
+    /// Only say what would go
+    #[arg(short = 'n', long)]
+    pub dry_run: bool,
+    /// The age at which an unfinished multipart upload counts as abandoned
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = humantime::parse_duration)]
+    pub uploads_older_than: Duration,
+}
+
+#[derive(Args)]
+pub struct Fsck {
+    /// The store and prefix, such as s3://bucket/prefix
+    pub url: String,
+    /// Read every byte too
+    #[arg(long)]
+    pub deep: bool,
+}
+
+/// A path whose spelling says more than its normal form does.
+#[derive(Clone)]
+pub struct Typed {
+    pub path: Path,
+    pub text: String,
+}
+
+impl Typed {
+    fn parse(text: &str) -> prefixfs::Result<Self> {
+        Ok(Self { path: text.parse()?, text: text.to_owned() })
+    }
+}

@@ -1,0 +1,78 @@
+//! `doctor`.
+
+use std::io;
+
+use prefixfs::{Diagnosis, ErrorKind, Layout};
+use serde::Serialize;
+
+use crate::{
+    failure::{Failure, Outcome},
+    interrupt::Interrupt,
+    output::{Output, Report, Text},
+    url,
+};
+
+#[derive(Serialize)]
+struct Findings {
+    checks: Vec<Check>,
+    latency_ms: f64,
+    safe_layouts: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    failure: Option<String>,
+    needed_by: Vec<String>,
+}
+
+pub async fn run(url: &str, out: Output) -> Outcome {
+    // A signal waits for the end, so that the trial objects are deleted.
+    let interrupt = Interrupt::listen(out)?;
+    let spinner = out.spinner("Trying the store");
+    let Diagnosis { checks, latency, safe_layouts, .. } = prefixfs::doctor(url).await?;
+    drop(spinner);
+    interrupt.check()?;
+
+    let checks = checks.into_iter().map(|check| Check {
+        name: check.name,
+        failure: check.failure,
+        needed_by: names(check.needed_by),
+    });
+    let latency_ms = latency.as_micros() as f64 / 1000.0;
+    let findings =
+        Findings { checks: checks.collect(), latency_ms, safe_layouts: names(&safe_layouts) };
+    let printed = out.report(&findings);
+    let message = match url::layout(url) {
+        _ if safe_layouts.is_empty() => "no layout is safe on this store".to_owned(),
+        Some(wanted) if !findings.safe_layouts.contains(&wanted) => {
+            format!("the {wanted} layout is not safe on this store")
+        }
+        _ => return printed,
+    };
+    Err(Failure::new(ErrorKind::Unsupported, message))
+}
+
+fn names(layouts: &[Layout]) -> Vec<String> {
+    layouts.iter().map(Layout::to_string).collect()
+}
+
+impl Report for Findings {
+    fn write(&self, text: &mut Text) -> io::Result<()> {
+        let mut row = |name: &str, verdict: &str| text.line(format_args!("{name:<20}{verdict}"));
+        // Wrong credentials end the command before there is anything to report.
+        row("credentials", "ok")?;
+        for Check { name, failure, needed_by } in &self.checks {
+            match failure {
+                None => row(name, "ok")?,
+                Some(why) if needed_by.is_empty() => {
+                    row(name, &format!("missing, and optional: {why}"))?
+                }
+                Some(why) => row(name, &format!("FAILED: {why}"))?,
+            }
+        }
+        row("latency", &format!("{:.1} ms", self.latency_ms))?;
+        let safe = self.safe_layouts.join(", ");
+        row("safe layouts", if safe.is_empty() { "none" } else { &safe })
+    }
+}

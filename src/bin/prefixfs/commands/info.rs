@@ -1,0 +1,127 @@
+//! `info`.
+
+use std::io;
+
+use prefixfs::{Layout, PinInfo, Stack, WriterInfo};
+use serde::Serialize;
+
+use super::snapshots::Snapshot;
+use crate::{
+    args::{Info, Target},
+    failure::Outcome,
+    output::{self, Output, Report, Text},
+    remote::{self, Totals},
+    session::{self, Session, existing_volume},
+};
+
+#[derive(Default, Serialize)]
+struct Description {
+    layout: String,
+    #[serde(flatten)]
+    totals: Totals,
+    id: Option<String>,
+    commit: Option<u64>,
+    writer: Option<Writer>,
+    snapshots: Vec<Snapshot>,
+    borrows_from: Vec<String>,
+    pins: Vec<Pin>,
+}
+
+#[derive(Serialize)]
+struct Writer {
+    owner: String,
+    generation: u64,
+    epoch: u64,
+    closed: bool,
+    last_commit: String,
+}
+
+#[derive(Serialize)]
+struct Pin {
+    id: String,
+    borrower: String,
+    objects: u64,
+    created: String,
+}
+
+pub async fn run(args: &Info, out: Output) -> Outcome {
+    let Some(id) = &args.drop_pin else {
+        return out.report(&describe(&session::read(&args.url).await?).await?);
+    };
+    // Dropping a pin does not claim the volume, so it works beside a live writer.
+    let drop_pin = async |session: &Session| {
+        existing_volume(&session.fs)?.drop_pin(id).await?;
+        describe(&session.fs).await
+    };
+    session::change(&Target { url: args.url.clone(), take_over: false }, out, drop_pin).await
+}
+
+async fn describe(fs: &Stack) -> Outcome<Description> {
+    let layout = fs.layout().to_string();
+    if fs.layout() == Layout::Plain {
+        let totals = Totals::of(&remote::walk_all(fs).await?);
+        return Ok(Description { layout, totals, ..Description::default() });
+    }
+    let volume = fs.volume()?;
+    let info = volume.info();
+    let writer = |WriterInfo { owner, generation, epoch, closed, last_commit, .. }| Writer {
+        owner,
+        generation,
+        epoch,
+        closed,
+        last_commit: output::time(last_commit),
+    };
+    let pin = |PinInfo { id, borrower, objects, created, .. }| Pin {
+        id,
+        borrower: borrower.to_string(),
+        objects,
+        created: output::time(created),
+    };
+    Ok(Description {
+        layout,
+        totals: Totals { files: info.files, directories: info.directories, bytes: info.bytes },
+        id: info.id,
+        commit: Some(info.commit),
+        writer: info.writer.map(writer),
+        snapshots: Snapshot::all(volume),
+        borrows_from: info.lenders.iter().map(ToString::to_string).collect(),
+        pins: volume.pins().await?.into_iter().map(pin).collect(),
+    })
+}
+
+impl Report for Description {
+    fn write(&self, text: &mut Text) -> io::Result<()> {
+        let directories = output::count(self.totals.directories, "directory", "directories");
+        text.field("layout", &self.layout)?;
+        text.field("size", format_args!("{}, {directories}", self.totals.describe()))?;
+        let Some(commit) = self.commit else { return Ok(()) };
+        let (Some(id), Some(writer)) = (&self.id, &self.writer) else {
+            let state = if commit == 0 { "nothing is stored here yet" } else { "it was destroyed" };
+            return text.field("id", format_args!("none: {state}"));
+        };
+        let Writer { owner, generation, epoch, closed, last_commit } = writer;
+        let state = if *closed { "closed" } else { "running or crashed" };
+        text.field("id", id)?;
+        text.field(
+            "writer",
+            format_args!("{state}: owner {owner}, generation {generation}, epoch {epoch}"),
+        )?;
+        text.field("commit", format_args!("{commit}, at {last_commit}"))?;
+        list(text, "snapshots", Snapshot::lines(&self.snapshots))?;
+        list(text, "borrows", self.borrows_from.iter().map(|lender| format!("from {lender}")))?;
+        let pins = self.pins.iter().map(|Pin { id, borrower, objects, created }| {
+            format!(
+                "{id}  {created}  {} for {borrower}",
+                output::count(*objects, "object", "objects")
+            )
+        });
+        let hint =
+            "If a pin's volume is gone, remove the pin with: prefixfs info URL --drop-pin ID";
+        list(text, "pins", pins.chain(self.pins.first().map(|_| hint.to_owned())))
+    }
+}
+
+fn list(text: &mut Text, name: &str, mut lines: impl Iterator<Item = String>) -> io::Result<()> {
+    text.field(name, lines.next().as_deref().unwrap_or("none"))?;
+    lines.try_for_each(|line| text.field("", line))
+}

@@ -1,0 +1,99 @@
+//! `snapshot`, `clone` and `rollback`.
+
+use std::io;
+
+use prefixfs::{SnapshotInfo, Stack, Volume};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    args::{CloneSnapshot, Target},
+    failure::Outcome,
+    output::{self, Done, Output, Report, Text},
+    session::{self, Session, existing_volume},
+    url,
+};
+
+#[derive(Serialize)]
+pub struct Snapshot {
+    name: String,
+    id: String,
+    created: String,
+    files: u64,
+    bytes: u64,
+}
+
+impl Snapshot {
+    pub fn all(volume: &Volume) -> Vec<Self> {
+        volume.snapshots().into_iter().map(Self::new).collect()
+    }
+
+    fn new(info: SnapshotInfo) -> Self {
+        let SnapshotInfo { name, id, created, files, bytes, .. } = info;
+        Self { name, id, created: output::time(created), files, bytes }
+    }
+
+    /// One line each, in columns.
+    pub fn lines(snapshots: &[Self]) -> impl Iterator<Item = String> {
+        let width = snapshots.iter().map(|it| it.name.chars().count()).max().unwrap_or(0);
+        snapshots.iter().map(move |Self { name, created, files, bytes, .. }| {
+            format!("{name:<width$}  {created}  {}", output::files(*files, *bytes))
+        })
+    }
+}
+
+impl Report for Vec<Snapshot> {
+    fn write(&self, text: &mut Text) -> io::Result<()> {
+        Snapshot::lines(self).try_for_each(|line| text.line(line))
+    }
+}
+
+pub fn list(fs: &Stack) -> Outcome<Vec<Snapshot>> {
+    Ok(Snapshot::all(existing_volume(fs)?))
+}
+
+pub async fn create(session: &Session, name: &str) -> Outcome<Done> {
+    let volume = existing_volume(&session.fs)?;
+    session.claim().await?;
+    let snapshot = Snapshot::new(volume.create_snapshot(name).await?);
+    let contents = output::files(snapshot.files, snapshot.bytes);
+    Ok(Done::saying(format!("Created snapshot {name} of {contents}"), json!(snapshot)))
+}
+
+pub async fn delete(session: &Session, name: &str) -> Outcome<Done> {
+    claim_with_snapshot(session, name).await?.delete_snapshot(name).await?;
+    Ok(Done::saying(format!("Deleted snapshot {name}"), json!({ "deleted": name })))
+}
+
+pub async fn rollback(session: &Session, name: &str) -> Outcome<Done> {
+    let volume = claim_with_snapshot(session, name).await?;
+    volume.rollback(name).await?;
+    let (files, bytes) = (volume.info().files, volume.info().bytes);
+    let sentence = format!("Rolled back to snapshot {name}: {}", output::files(files, bytes));
+    Ok(Done::saying(sentence, json!({ "snapshot": name, "files": files, "bytes": bytes })))
+}
+
+/// A mistyped name must not cost a writer its volume.
+async fn claim_with_snapshot<'a>(session: &'a Session, name: &str) -> Outcome<&'a Volume> {
+    let volume = existing_volume(&session.fs)?;
+    volume.open_snapshot(name)?;
+    session.claim().await?;
+    Ok(volume)
+}
+
+pub async fn clone(args: &CloneSnapshot, out: Output) -> Outcome {
+    let CloneSnapshot { snapshot, from, to, .. } = args;
+    let source_url = url::for_reading(&args.source_url)?;
+    let target = Target { url: url::as_volume(&args.dest_url)?, take_over: args.take_over };
+    let clone = async |session: &Session| {
+        session::volume(&session.fs)?;
+        let _spinner = out.spinner("Cloning");
+        session.fs.clone_from_url(&source_url, snapshot, from, to).await?;
+        let fields =
+            json!({ "snapshot": snapshot, "from": from.to_string(), "to": to.to_string() });
+        let part = if from.is_root() { String::new() } else { format!("{from} of ") };
+        let place = if to.is_root() { String::new() } else { format!(" to {to}") };
+        Ok(Done::saying(format!("Cloned {part}snapshot {snapshot}{place}"), fields))
+    };
+    session::change(&target, out, clone).await
+}

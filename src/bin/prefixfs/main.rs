@@ -1,0 +1,100 @@
+//! The `prefixfs` command. It uses only the library's public API.
+
+mod args;
+mod commands;
+mod failure;
+mod interrupt;
+mod local;
+mod output;
+mod remote;
+mod session;
+mod url;
+
+use std::{env, process};
+
+use clap::{CommandFactory, FromArgMatches};
+use prefixfs::{Error, ErrorKind};
+
+use crate::{
+    args::{Cli, Command, SnapshotCommand},
+    commands::{browse, doctor, edit, fsck, get, info, put, snapshots, upkeep},
+    failure::{Failure, Outcome},
+    output::Output,
+    session::{change, read, view},
+};
+
+fn main() {
+    let parsed = Cli::command().try_get_matches().and_then(|matches| {
+        let name = matches.subcommand_name().unwrap_or_default().to_owned();
+        Ok((Cli::from_arg_matches(&matches)?, name))
+    });
+    let (output, name, outcome) = match parsed {
+        Ok((cli, name)) => {
+            let output = Output::new(cli.json);
+            (output, name, start(cli.command, output))
+        }
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(error) => {
+            let json = env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+            (Output::new(json), String::new(), Err(Failure::Usage(error.to_string())))
+        }
+    };
+    if let Err(failure) = outcome {
+        output.fail(&name, &failure);
+        process::exit(failure.exit_code());
+    }
+}
+
+fn start(command: Command, output: Output) -> Outcome {
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|cause| Error::new(ErrorKind::Other, format!("cannot start threads: {cause}")))?;
+    let outcome = runtime.block_on(Box::pin(run(command, output)));
+    // A read of standard input cannot be cancelled, so do not wait for it.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn run(command: Command, out: Output) -> Outcome {
+    match command {
+        Command::Ls(args) => out.report(&browse::ls(&view(&args.source).await?, &args, out).await?),
+        Command::Tree(args) => out.report(&browse::tree(&view(&args.source).await?, &args).await?),
+        Command::Stat(args) => out.report(&browse::stat(&view(&args.source).await?, &args).await?),
+        Command::Du(args) => out.report(&browse::du(&view(&args.source).await?, &args).await?),
+        Command::Cat(args) => browse::cat(&view(&args.source).await?, &args.path).await,
+        Command::Get(args) => get::run(&view(&args.source).await?, &args, out).await,
+        Command::Put(args) => put::run(&args, out).await,
+        Command::Mkdir(args) => {
+            change(&args.target, out, async |s| edit::mkdir(s, &args).await).await
+        }
+        Command::Mv(args) => change(&args.target, out, async |s| edit::mv(s, &args).await).await,
+        Command::Ln(args) => change(&args.target, out, async |s| edit::ln(s, &args).await).await,
+        Command::Rm(args) => change(&args.target, out, async |s| edit::rm(s, &args).await).await,
+        Command::Snapshot(SnapshotCommand::Create(args)) => {
+            change(&args.target, out, async |s| snapshots::create(s, &args.snapshot).await).await
+        }
+        Command::Snapshot(SnapshotCommand::List(args)) => {
+            out.report(&snapshots::list(&read(&args.url).await?)?)
+        }
+        Command::Snapshot(SnapshotCommand::Delete(args)) => {
+            change(&args.target, out, async |s| snapshots::delete(s, &args.snapshot).await).await
+        }
+        Command::Clone(args) => snapshots::clone(&args, out).await,
+        Command::Rollback(args) => {
+            change(&args.target, out, async |s| snapshots::rollback(s, &args.snapshot).await).await
+        }
+        Command::Detach(target) => change(&target, out, upkeep::detach).await,
+        Command::Destroy(args) => {
+            change(&args.target, out, async |s| upkeep::destroy(s, args.yes).await).await
+        }
+        Command::Info(args) => info::run(&args, out).await,
+        Command::Gc(args) => upkeep::gc(&args, out).await,
+        Command::Fsck(args) => fsck::run(&read(&args.url).await?, args.deep, out).await,
+        Command::Doctor(args) => doctor::run(&args.url, out).await,
+        Command::Completions { shell } => {
+            // The generator panics when a write fails.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "prefixfs", &mut script);
+            output::write_raw(&script)
+        }
+    }
+}

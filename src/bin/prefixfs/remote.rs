@@ -1,0 +1,122 @@
+//! Walking and reading the file system that a URL names.
+
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use prefixfs::{
+    Bytes, Error, ErrorKind, FileReader, FileSystem, FileSystemExt, Metadata, Path, Result, Stack,
+};
+use serde::Serialize;
+
+use crate::{args::Typed, output};
+
+const CONCURRENT_LISTINGS: usize = 16;
+pub const CONCURRENT_FILES: usize = 16;
+/// The library reads ahead of a scan, within its own budget, so one piece at a time is enough.
+pub const PIECE_BYTES: usize = 1 << 20;
+
+pub struct Entry {
+    pub path: Path,
+    pub metadata: Metadata,
+}
+
+impl Serialize for Entry {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let fields = serde_json::json!({
+            "path": self.path.to_string(),
+            "name": self.path.name().unwrap_or_default(),
+            "type": self.kind(),
+            "size": self.metadata.size,
+            "modified": self.metadata.modified.map(output::time),
+        });
+        fields.serialize(serializer)
+    }
+}
+
+impl Entry {
+    pub async fn at(fs: &Stack, path: &Path) -> Result<Self> {
+        Ok(Self { path: path.clone(), metadata: fs.stat(path).await? })
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.metadata.is_dir { "directory" } else { "file" }
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Totals {
+    pub files: u64,
+    pub directories: u64,
+    pub bytes: u64,
+}
+
+impl Totals {
+    pub fn of(entries: &[Entry]) -> Self {
+        let mut totals = Self::default();
+        for Entry { metadata, .. } in entries {
+            totals.files += u64::from(!metadata.is_dir);
+            totals.directories += u64::from(metadata.is_dir);
+            totals.bytes = totals.bytes.saturating_add(metadata.size);
+        }
+        totals
+    }
+
+    pub fn describe(&self) -> String {
+        output::files(self.files, self.bytes)
+    }
+}
+
+pub async fn children(fs: &Stack, dir: &Path) -> Result<Vec<Entry>> {
+    let entries = fs.list(dir).await?.into_iter().map(|entry| {
+        let path = dir.join(&entry.name)?;
+        // A name such as `..` would lead a walk, and so `get`, out of the directory.
+        if path.name() != Some(&entry.name) {
+            let message = format!("the listing holds {:?}, which is not a name", entry.name);
+            return Err(Error::new(ErrorKind::Corrupt, message).with_context("list", dir));
+        }
+        Ok(Entry { path, metadata: entry.metadata })
+    });
+    entries.collect()
+}
+
+/// All that lies under `top`, each directory just before its contents. A file stands for itself.
+pub async fn walk(fs: &Stack, top: &Entry) -> Result<Vec<Entry>> {
+    if !top.metadata.is_dir {
+        return Ok(vec![Entry { path: top.path.clone(), metadata: top.metadata }]);
+    }
+    let (mut found, mut level) = (Vec::new(), vec![top.path.clone()]);
+    while !level.is_empty() {
+        let listings = stream::iter(&level).map(|dir| children(fs, dir));
+        let entries: Vec<_> = listings.buffer_unordered(CONCURRENT_LISTINGS).try_concat().await?;
+        let directories = entries.iter().filter(|entry| entry.metadata.is_dir);
+        level = directories.map(|entry| entry.path.clone()).collect();
+        found.extend(entries);
+    }
+    found.sort_unstable_by(|a, b| a.path.names().cmp(b.path.names()));
+    Ok(found)
+}
+
+pub async fn walk_all(fs: &Stack) -> Result<Vec<Entry>> {
+    walk(fs, &Entry { path: Path::ROOT, metadata: Metadata::directory() }).await
+}
+
+/// The file up to its present size, in order.
+pub fn pieces(reader: &dyn FileReader) -> impl Stream<Item = Result<Bytes>> + Unpin {
+    let size = reader.size();
+    let read = move |offset: u64| async move {
+        let len = (size - offset).min(PIECE_BYTES as u64) as usize;
+        let piece = reader.read_at(offset, len).await?;
+        if piece.len() < len {
+            return Err(Error::new(ErrorKind::Stale, "the file shrank while it was being read"));
+        }
+        Ok(piece)
+    };
+    Box::pin(stream::iter((0..size).step_by(PIECE_BYTES)).then(read))
+}
+
+/// Where a file called `name` goes: into `to` if that is or looks like a directory, and otherwise to `to` itself.
+pub async fn place_file(fs: &Stack, name: Option<&str>, to: &Typed) -> Result<Path> {
+    if !to.text.ends_with('/') && !fs.try_stat(&to.path).await?.is_some_and(|found| found.is_dir) {
+        return Ok(to.path.clone());
+    }
+    let message = format!("{} is a directory: name the file to make in it", to.path);
+    to.path.join(name.ok_or_else(|| Error::new(ErrorKind::InvalidInput, message))?)
+}

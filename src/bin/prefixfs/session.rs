@@ -1,0 +1,102 @@
+//! Opening a URL to read it or to change it.
+
+use std::io::{self, IsTerminal, Write};
+
+use prefixfs::{ErrorKind, FileSystem, Layout, Path, Stack, Volume};
+
+use crate::{
+    args::{Source, Target},
+    failure::{Failure, Outcome},
+    interrupt::Interrupt,
+    output::{Output, Report},
+    url,
+};
+
+/// Never writes, and so never disturbs a writer.
+pub async fn read(url: &str) -> Outcome<Stack> {
+    Ok(prefixfs::open(&url::for_reading(url)?).await?)
+}
+
+/// The current files, or those of the snapshot that was asked for.
+pub async fn view(source: &Source) -> Outcome<Stack> {
+    let fs = read(&source.url).await?;
+    let Some(name) = &source.snapshot else { return Ok(fs) };
+    existing_volume(&fs)?;
+    Ok(fs.open_snapshot(name)?)
+}
+
+/// Runs `work`, closes the file system whatever happened, and reports only what is then durable.
+pub async fn change<R: Report>(
+    target: &Target,
+    out: Output,
+    work: impl AsyncFnOnce(&Session) -> Outcome<R>,
+) -> Outcome {
+    let fs = prefixfs::open(&url::for_changing(&target.url, target.take_over)?).await?;
+    let session = Session { fs, out, interrupt: Interrupt::listen(out)? };
+    let outcome = Box::pin(work(&session)).await;
+    match (outcome, session.fs.close().await) {
+        (Ok(report), Ok(())) => out.report(&report),
+        (Ok(_), Err(error)) => Err(error.into()),
+        (Err(failure), closed) => {
+            // A fenced instance has nothing left to close.
+            if let Some(error) = closed.err().filter(|error| error.kind() != ErrorKind::Fenced) {
+                let is_volume = session.fs.layout() == Layout::Volume;
+                let advice = if is_volume { "; the next change may need --take-over" } else { "" };
+                out.warn(&format!("could not close: {}{advice}", error.message()));
+            }
+            Err(failure)
+        }
+    }
+}
+
+/// A file system that is open for changes. Signals stop only the work that is given to `interrupt`.
+pub struct Session {
+    pub fs: Stack,
+    pub out: Output,
+    pub interrupt: Interrupt,
+}
+
+impl Session {
+    /// Becomes a volume's writer. Never interrupted: a claim dropped in flight could land, and nobody would close it.
+    pub async fn claim(&self) -> Outcome {
+        self.interrupt.check()?;
+        match self.fs.mkdirs(&Path::ROOT).await {
+            // `Stale` says that the claim holds, and that earlier reads may not. Callers decide after claiming.
+            Err(error) if error.kind() != ErrorKind::Stale => Err(error.into()),
+            _ => self.interrupt.check(),
+        }
+    }
+
+    /// Asks only where a person can answer, so that scripts need no flag.
+    pub async fn confirm(&self, question: impl Future<Output = Outcome<String>>) -> Outcome {
+        if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+            return Ok(());
+        }
+        let question = self.interrupt.guard(question).await?;
+        let _ = write!(io::stderr(), "{question} This cannot be undone. [y/N] ");
+        let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()?.ok());
+        let answer = self.interrupt.guard(async { Outcome::Ok(answer.await) }).await?;
+        match answer.ok().flatten().unwrap_or_default().trim().to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => Err(Failure::new(ErrorKind::Other, "cancelled; nothing was changed")),
+        }
+    }
+}
+
+pub fn volume(fs: &Stack) -> Outcome<&Volume> {
+    if fs.layout() == Layout::Plain {
+        let message = "this needs a volume, and there is none at this URL; \
+                       `put` or `mkdir` starts one on an empty prefix, given ?layout=volume";
+        return Err(Failure::new(ErrorKind::Unsupported, message));
+    }
+    Ok(fs.volume()?)
+}
+
+/// Keeps a mistyped URL from passing as an empty volume, or from becoming one.
+pub fn existing_volume(fs: &Stack) -> Outcome<&Volume> {
+    let volume = volume(fs)?;
+    match volume.info().id {
+        Some(_) => Ok(volume),
+        None => Err(Failure::new(ErrorKind::NotFound, "there is no volume at this URL")),
+    }
+}

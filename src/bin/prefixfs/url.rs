@@ -1,0 +1,68 @@
+//! Adjusts the user's URL, which may be the very one that a running engine was given.
+
+use percent_encoding::percent_decode_str;
+use prefixfs::Result;
+
+/// The command reads from the store, and leaves an engine's cache alone.
+const CACHE_OPTIONS: [&str; 3] = ["cache_dir", "cache_size", "preload"];
+const YES: [&str; 4] = ["true", "yes", "on", "1"];
+
+pub fn for_reading(url: &str) -> Result<String> {
+    let mut url = Parts::of(url)?;
+    url.remove("take_over");
+    url.remove("read_only");
+    Ok(url.with("read_only=true"))
+}
+
+/// The library's default, `take_over=false`, displaces a live writer of the same owner. The command never does so unasked.
+pub fn for_changing(url: &str, take_over: bool) -> Result<String> {
+    let mut url = Parts::of(url)?;
+    let url_says_so = url.remove("take_over").is_some_and(|value| YES.contains(&value.as_str()));
+    Ok(url.with(if take_over || url_says_so { "take_over=true" } else { "take_over=never" }))
+}
+
+/// For a prefix that may still be empty, and that can only be meant as a volume.
+pub fn as_volume(url: &str) -> Result<String> {
+    let mut url = Parts::of(url)?;
+    let layout = url.remove("layout");
+    Ok(url.with(&format!("layout={}", layout.as_deref().unwrap_or("volume"))))
+}
+
+/// The layout that the URL asks for.
+pub fn layout(url: &str) -> Option<String> {
+    Parts::of(url).ok()?.remove("layout")
+}
+
+struct Parts<'a> {
+    base: &'a str,
+    options: Vec<&'a str>,
+}
+
+impl<'a> Parts<'a> {
+    fn of(url: &'a str) -> Result<Self> {
+        // As it was typed, so that no mistake is edited away.
+        prefixfs::check_url(url)?;
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let mut parts = Self { base, options: query.split('&').collect() };
+        for name in CACHE_OPTIONS {
+            parts.remove(name);
+        }
+        Ok(parts)
+    }
+
+    /// Returns the option's value, in lower case.
+    fn remove(&mut self, name: &str) -> Option<String> {
+        let fold = |text| percent_decode_str(text).decode_utf8_lossy().trim().to_lowercase();
+        let (index, value) = self.options.iter().enumerate().find_map(|(index, option)| {
+            let (key, value) = option.split_once('=').unwrap_or((option, "true"));
+            (fold(key).replace('-', "_") == name).then(|| (index, fold(value)))
+        })?;
+        self.options.remove(index);
+        Some(value)
+    }
+
+    fn with(&self, option: &str) -> String {
+        let kept: String = self.options.iter().flat_map(|kept| [kept, "&"]).collect();
+        format!("{}?{kept}{option}", self.base)
+    }
+}

@@ -1,0 +1,80 @@
+//! Open files and held locks.
+
+use std::{fmt, ops::Range};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::ContentId;
+use crate::Result;
+
+const CONCURRENT_RANGES: usize = 16;
+
+/// One version of a file, read by position from any number of tasks.
+///
+/// It never gives a mix of two versions. It sees the file grow under the writer that was appending when it was opened.
+#[async_trait]
+pub trait FileReader: fmt::Debug + Send + Sync + 'static {
+    /// The size known now, in bytes. Sends no request, and never shrinks.
+    fn size(&self) -> u64;
+
+    /// The identity of the bytes, fixed for the reader's life. `None` means that they must not be cached.
+    fn content_id(&self) -> Option<ContentId>;
+
+    /// Reads `len` bytes from `offset`. The result is short or empty only at the end of the file.
+    async fn read_at(&self, offset: u64, len: usize) -> Result<Bytes>;
+
+    /// Reads several ranges concurrently, each as [`read_at`](Self::read_at) would.
+    async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let reads = stream::iter(ranges.iter().cloned()).map(|range| {
+            let len = range.end.saturating_sub(range.start);
+            self.read_at(range.start, usize::try_from(len).unwrap_or(usize::MAX))
+        });
+        reads.buffered(CONCURRENT_RANGES).try_collect().await
+    }
+
+    /// Fills `buffer` from `offset` on the calling thread if that needs no request, and returns the count.
+    ///
+    /// The count is short only at the end of the file. On `None`, use [`read_at`](Self::read_at). Needs no runtime.
+    fn try_read_at(&self, _offset: u64, _buffer: &mut [u8]) -> Option<usize> {
+        None
+    }
+
+    /// Hints that a range will be read soon. Returns at once.
+    fn prefetch(&self, _offset: u64, _len: usize) {}
+}
+
+/// The one writer of a file. Its methods may run beside each other.
+///
+/// Dropping it without [`close`](Self::close) may lose what was not synced. After `close`, appending and truncating give
+/// `InvalidInput`, while `sync` and `close` succeed.
+#[async_trait]
+pub trait FileWriter: fmt::Debug + Send + Sync + 'static {
+    /// The file's size, with all that was appended.
+    fn size(&self) -> u64;
+
+    /// The identity that readers will report for the bytes written so far, if it is known.
+    ///
+    /// The first append to a reopened file, and every truncation, changes it.
+    fn content_id(&self) -> Option<ContentId>;
+
+    /// Adds all of `data` to the end, or none of it. Waits while the memory budget is spent.
+    async fn append(&self, data: Bytes) -> Result<()>;
+
+    /// Cuts the file to `size` bytes. A size past the end gives `InvalidInput`.
+    async fn truncate(&self, size: u64) -> Result<()>;
+
+    /// Returns once the file, with all that was appended before the call, is in the store. May be retried after a failure.
+    async fn sync(&self) -> Result<()>;
+
+    /// Syncs, and ends the writing. May be retried after a failure.
+    async fn close(&self) -> Result<()>;
+}
+
+/// A held lock. Dropping it releases the lock without waiting for the store.
+#[async_trait]
+pub trait FileLock: fmt::Debug + Send + Sync + 'static {
+    /// Releases the lock, whatever the result, and makes the changes to names durable.
+    async fn unlock(self: Box<Self>) -> Result<()>;
+}

@@ -1,0 +1,138 @@
+//! Shares the memory out, and makes requests wait for their part.
+
+use std::{ops::Range, sync::Arc};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::block::{BLOCK_BYTES, blocks_of};
+
+/// Takes about as long to transfer as a request takes to start, so larger reads are better made in parallel.
+const MAX_REQUEST_BLOCKS: u64 = 32;
+/// Even a small request holds a connection and its buffers.
+const MIN_CHARGE_BLOCKS: u64 = 8;
+/// More would only open more connections than a store serves well.
+const MAX_IN_FLIGHT_BLOCKS: u64 = 4096;
+
+/// Every semaphore here counts blocks.
+pub(super) struct Budget {
+    pub cached_bytes: u64,
+    /// The most that all scans together may hold and not yet have read.
+    pub readahead_bytes: u64,
+    pub max_request_bytes: u64,
+    in_flight: Arc<Semaphore>,
+    /// The share of `in_flight` for reads that nobody waits for yet.
+    speculative: Arc<Semaphore>,
+    /// The share of `speculative` for whole files.
+    background: Arc<Semaphore>,
+    /// The writers' unfinished blocks.
+    tails: Arc<Semaphore>,
+    /// The sizes of the open files that were fetched whole. More would only push each other out.
+    resident: Arc<Semaphore>,
+}
+
+/// Room for one request, given back on drop.
+pub(super) struct Room {
+    _permits: Vec<OwnedSemaphorePermit>,
+}
+
+impl Budget {
+    pub(super) fn new(memory_bytes: u64, disk_bytes: u64) -> Self {
+        let blocks = memory_bytes / BLOCK_BYTES;
+        let in_flight = (blocks / 4).clamp(1, MAX_IN_FLIGHT_BLOCKS);
+        let tails = blocks / 32;
+        let cached_bytes = blocks.saturating_sub(in_flight + tails) * BLOCK_BYTES;
+        let max_request_blocks = 1 << (in_flight / 4).clamp(1, MAX_REQUEST_BLOCKS).ilog2();
+        let resident = match in_flight / 2 {
+            0 => 0,
+            _ => cached_bytes.max(disk_bytes) / BLOCK_BYTES / 4 * 3,
+        };
+        let semaphore = |blocks: u64| {
+            Arc::new(Semaphore::new(blocks.min(Semaphore::MAX_PERMITS as u64) as usize))
+        };
+        Self {
+            cached_bytes,
+            readahead_bytes: (cached_bytes / 4).min(in_flight * BLOCK_BYTES),
+            max_request_bytes: max_request_blocks * BLOCK_BYTES,
+            in_flight: semaphore(in_flight),
+            speculative: semaphore(in_flight * 3 / 4),
+            background: semaphore(in_flight / 2),
+            tails: semaphore(tails),
+            resident: semaphore(resident),
+        }
+    }
+
+    /// Waits for room for a read that a caller is waiting for.
+    pub(super) async fn demanded(&self, bytes: &Range<u64>) -> Room {
+        self.wait(&[&self.in_flight], bytes).await
+    }
+
+    /// Room for a guess, if there is some now. There is none while a demanded read waits.
+    pub(super) fn speculative(&self, bytes: &Range<u64>) -> Option<Room> {
+        let take = |pool: &Arc<Semaphore>| pool.clone().try_acquire_many_owned(self.charge(bytes));
+        Some(Room { _permits: vec![take(&self.speculative).ok()?, take(&self.in_flight).ok()?] })
+    }
+
+    /// Waits for room for a part of a whole file.
+    pub(super) async fn background(&self, bytes: &Range<u64>) -> Room {
+        self.wait(&[&self.background, &self.speculative, &self.in_flight], bytes).await
+    }
+
+    pub(super) fn tail(&self) -> Option<OwnedSemaphorePermit> {
+        self.tails.clone().try_acquire_owned().ok()
+    }
+
+    pub(super) fn residence(&self, file_bytes: u64) -> Option<OwnedSemaphorePermit> {
+        let blocks = file_bytes.div_ceil(BLOCK_BYTES).try_into().ok()?;
+        self.resident.clone().try_acquire_many_owned(blocks).ok()
+    }
+
+    async fn wait(&self, pools: &[&Arc<Semaphore>], bytes: &Range<u64>) -> Room {
+        let mut permits = Vec::with_capacity(pools.len());
+        for &pool in pools {
+            // Acquiring fails only on a closed semaphore, and these are never closed.
+            permits.extend(pool.clone().acquire_many_owned(self.charge(bytes)).await);
+        }
+        Room { _permits: permits }
+    }
+
+    fn charge(&self, bytes: &Range<u64>) -> u32 {
+        let blocks = blocks_of(bytes);
+        let charge = (blocks.end - blocks.start).max(MIN_CHARGE_BLOCKS);
+        charge.min(self.max_request_bytes / BLOCK_BYTES) as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn guesses_leave_room_for_demanded_reads_and_yield_to_them() {
+        let budget = Budget::new(128 << 20, 0);
+        let request = 0..budget.max_request_bytes;
+        let mut guesses: Vec<_> = std::iter::from_fn(|| budget.speculative(&request)).collect();
+        let demand = || budget.demanded(&request).now_or_never();
+        let demanded: Vec<_> = std::iter::from_fn(demand).collect();
+        assert_eq!((guesses.len(), demanded.len()), (12, 4));
+
+        let mut waiting = Box::pin(budget.demanded(&request));
+        assert!(waiting.as_mut().now_or_never().is_none());
+        guesses.pop();
+        assert!(budget.speculative(&request).is_none());
+        assert!(waiting.now_or_never().is_some());
+    }
+
+    #[test]
+    fn any_budget_admits_a_request_of_each_kind_that_it_starts() {
+        for memory_bytes in (0..64).map(|blocks| blocks * BLOCK_BYTES).chain([u64::MAX]) {
+            let budget = Budget::new(memory_bytes, u64::MAX);
+            let request = 0..budget.max_request_bytes;
+            assert!(budget.demanded(&request).now_or_never().is_some());
+            if budget.residence(1).is_some() {
+                assert!(budget.background(&request).now_or_never().is_some());
+            }
+        }
+    }
+}

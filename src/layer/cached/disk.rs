@@ -1,0 +1,342 @@
+//! The blocks held on disk: one sparse file, organised like a processor's cache.
+//!
+//! A block's key picks a set of `WAYS` slots. The file holds each set's entries, then the slots. With no index in memory
+//! there is nothing to load at a start and nothing for processes to agree on. Every page is checked as it is read, against
+//! a checksum seeded with its key, so a torn write, a race with another process or any other damage is just a miss.
+
+use std::{
+    fs::{self, File},
+    io,
+    ops::Range,
+    os::unix::fs::{FileExt, OpenOptionsExt},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::SystemTime,
+};
+
+use bytes::{Buf, BufMut, Bytes};
+use parking_lot::Mutex;
+use tokio::sync::RwLock;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::block::{BLOCK_BYTES, Key, blocks_of, within};
+use crate::{ContentId, Metrics};
+
+/// A change of format changes the name.
+const FILE_NAME: &str = "prefixfs-blocks-v1.cache";
+const WAYS: usize = 32;
+const PAGE_BYTES: usize = 4096;
+const PAGES: usize = BLOCK_BYTES as usize / PAGE_BYTES;
+const ENTRY_BYTES: usize = 128;
+const SET_ENTRIES_BYTES: usize = WAYS * ENTRY_BYTES;
+const SET_BYTES: u64 = SET_ENTRIES_BYTES as u64 + WAYS as u64 * BLOCK_BYTES;
+/// Stays within the largest file of common file systems.
+const MAX_BYTES: u64 = 8 << 40;
+/// A hit records its time only this often, so that reads seldom write.
+const TOUCH_SECONDS: u32 = 60;
+const LOCKS: usize = 64;
+
+pub(super) struct Disk {
+    file: File,
+    sets: u64,
+    /// Keep two threads from choosing the same slot of a set.
+    locks: [Mutex<()>; LOCKS],
+    /// Shared by each write under way.
+    writes: Arc<RwLock<()>>,
+    has_warned: AtomicBool,
+    metrics: Metrics,
+}
+
+/// Says what a slot holds. All zeros is an empty slot.
+struct Entry {
+    key: Key,
+    len: usize,
+    used_at_seconds: u32,
+    checksums: [u32; PAGES],
+}
+
+impl Entry {
+    fn decode(mut bytes: &[u8]) -> Self {
+        Self {
+            key: Key { id: ContentId::new(bytes.get_u128_le()), index: bytes.get_u64_le() },
+            len: bytes.get_u32_le().min(BLOCK_BYTES as u32) as usize,
+            used_at_seconds: bytes.get_u32_le(),
+            checksums: std::array::from_fn(|_| bytes.get_u32_le()),
+        }
+    }
+
+    fn encode(&self) -> [u8; ENTRY_BYTES] {
+        let mut encoded = [0; ENTRY_BYTES];
+        let mut rest = &mut encoded[..];
+        rest.put_u128_le(self.key.id.as_u128());
+        rest.put_u64_le(self.key.index);
+        rest.put_u32_le(self.len as u32);
+        rest.put_u32_le(self.used_at_seconds);
+        self.checksums.iter().for_each(|checksum| rest.put_u32_le(*checksum));
+        encoded
+    }
+}
+
+struct Set {
+    number: u64,
+    entries: [u8; SET_ENTRIES_BYTES],
+}
+
+impl Set {
+    fn find(&self, key: Key) -> Option<(usize, Entry)> {
+        let id = key.id.as_u128().to_le_bytes();
+        let ways = self.entries.chunks_exact(ENTRY_BYTES).enumerate();
+        ways.filter(|(_, bytes)| bytes.starts_with(&id))
+            .map(|(way, bytes)| (way, Entry::decode(bytes)))
+            .find(|(_, entry)| entry.key == key)
+    }
+
+    /// The way that was used longest ago. A time far ahead comes from damage, and must not hold a slot for ever.
+    fn victim(&self) -> usize {
+        let horizon = now_seconds().saturating_add(TOUCH_SECONDS);
+        let entries = self.entries.chunks_exact(ENTRY_BYTES).map(Entry::decode);
+        let times = entries.map(|entry| Some(entry.used_at_seconds).filter(|at| *at <= horizon));
+        times.enumerate().min_by_key(|(_, at)| *at).map_or(0, |(way, _)| way)
+    }
+}
+
+impl Disk {
+    /// `None`, with a warning, if the directory cannot be used.
+    pub(super) fn open(dir: &std::path::Path, bytes: u64, metrics: &Metrics) -> Option<Arc<Self>> {
+        let sets = bytes.min(MAX_BYTES) / SET_BYTES;
+        let file = open_file(dir, sets).inspect_err(|error| {
+            metrics.counters().cache_disk_errors.add(1);
+            tracing::warn!(dir = %dir.display(), %error, "caching in memory only");
+        });
+        Some(Arc::new(Self {
+            file: file.ok()?,
+            sets,
+            locks: std::array::from_fn(|_| Mutex::new(())),
+            writes: Arc::default(),
+            has_warned: AtomicBool::new(false),
+            metrics: metrics.clone(),
+        }))
+    }
+
+    pub(super) fn capacity_bytes(&self) -> u64 {
+        self.sets * WAYS as u64 * BLOCK_BYTES
+    }
+
+    /// Reads a part of a block on the calling thread.
+    pub(super) fn read(&self, key: Key, part: Range<usize>) -> Option<Bytes> {
+        self.try_read(key, part).inspect_err(|error| self.report(error)).ok()?
+    }
+
+    /// The blocks of a range that starts on a block's boundary, each if it is here.
+    pub(super) async fn load(
+        self: Arc<Self>,
+        id: ContentId,
+        bytes: Range<u64>,
+    ) -> Vec<Option<Bytes>> {
+        let read = move || {
+            let read = |index| self.read(Key { id, index }, within(index, &bytes));
+            blocks_of(&bytes).map(read).collect()
+        };
+        tokio::task::spawn_blocking(read).await.unwrap_or_default()
+    }
+
+    /// Whether the entries claim all of a range. The bytes are not checked.
+    pub(super) async fn holds(self: Arc<Self>, id: ContentId, bytes: Range<u64>) -> bool {
+        let check = move || {
+            blocks_of(&bytes).all(|index| {
+                let key = Key { id, index };
+                let found = self.set_of(key).ok().and_then(|set| set.find(key));
+                found.is_some_and(|(_, entry)| entry.len >= within(index, &bytes).end)
+            })
+        };
+        tokio::task::spawn_blocking(check).await.unwrap_or(false)
+    }
+
+    /// Starts to write blocks on another thread. They are written even if the result is dropped.
+    pub(super) fn store(self: Arc<Self>, blocks: Vec<(Key, Bytes)>) -> impl Future<Output = ()> {
+        let under_way = self.writes.clone().try_read_owned();
+        let write = tokio::task::spawn_blocking(move || {
+            let result = blocks.iter().try_for_each(|(key, block)| self.write(*key, block));
+            result.unwrap_or_else(|error| self.report(&error));
+            drop(under_way);
+        });
+        async { drop(write.await) }
+    }
+
+    /// Waits for the writes under way, so that the next process finds them.
+    pub(super) async fn settle(&self) {
+        drop(self.writes.write().await);
+    }
+
+    fn try_read(&self, key: Key, part: Range<usize>) -> io::Result<Option<Bytes>> {
+        let set = self.set_of(key)?;
+        let Some((way, entry)) = set.find(key).filter(|(_, entry)| entry.len >= part.end) else {
+            return Ok(None);
+        };
+        let first_page = part.start / PAGE_BYTES;
+        let start = first_page * PAGE_BYTES;
+        let mut data = vec![0; part.end.next_multiple_of(PAGE_BYTES).min(entry.len) - start];
+        let read = self.file.read_exact_at(&mut data, self.slot_offset(&set, way) + start as u64);
+        let mut pages = (first_page..).zip(data.chunks(PAGE_BYTES));
+        let is_intact =
+            pages.all(|(page, data)| checksum(key, page, data) == entry.checksums[page]);
+        if read.is_err() || !is_intact {
+            self.file.write_all_at(&[0; ENTRY_BYTES], entry_offset(&set, way))?;
+            return read.and(Err(io::Error::other("a block is damaged or was overwritten")));
+        }
+        let now = now_seconds();
+        if now.abs_diff(entry.used_at_seconds) >= TOUCH_SECONDS {
+            let touched = Entry { used_at_seconds: now, ..entry }.encode();
+            let written = self.file.write_all_at(&touched, entry_offset(&set, way));
+            written.unwrap_or_else(|error| self.report(&error));
+        }
+        Ok(Some(Bytes::from(data).slice(part.start - start..part.end - start)))
+    }
+
+    fn write(&self, key: Key, block: &[u8]) -> io::Result<()> {
+        let mut checksums = [0; PAGES];
+        for (page, data) in block.chunks(PAGE_BYTES).enumerate() {
+            checksums[page] = checksum(key, page, data);
+        }
+        let entry = Entry { key, len: block.len(), used_at_seconds: now_seconds(), checksums };
+
+        let _lock = self.locks[self.set_number(key) as usize % LOCKS].lock();
+        let set = self.set_of(key)?;
+        let way = match set.find(key) {
+            Some((_, held)) if held.len >= block.len() => return Ok(()),
+            Some((way, _)) => way,
+            None => set.victim(),
+        };
+        self.file.write_all_at(block, self.slot_offset(&set, way))?;
+        self.file.write_all_at(&entry.encode(), entry_offset(&set, way))
+    }
+
+    /// A file's blocks go to consecutive sets, which spreads them evenly and tends to keep them adjacent on the disk.
+    fn set_number(&self, key: Key) -> u64 {
+        (hash(key.id, 0) % self.sets + key.index % self.sets) % self.sets
+    }
+
+    fn set_of(&self, key: Key) -> io::Result<Set> {
+        let mut set = Set { number: self.set_number(key), entries: [0; SET_ENTRIES_BYTES] };
+        let offset = entry_offset(&set, 0);
+        // A short read means that the file has not grown this far, and leaves the entries empty.
+        self.file.read_at(&mut set.entries, offset)?;
+        Ok(set)
+    }
+
+    fn slot_offset(&self, set: &Set, way: usize) -> u64 {
+        self.sets * SET_ENTRIES_BYTES as u64 + (way as u64 * self.sets + set.number) * BLOCK_BYTES
+    }
+
+    fn report(&self, error: &io::Error) {
+        self.metrics.counters().cache_disk_errors.add(1);
+        if !self.has_warned.swap(true, Relaxed) {
+            tracing::warn!(%error, "the disk cache failed; further failures are only counted");
+        }
+    }
+}
+
+fn open_file(dir: &std::path::Path, sets: u64) -> io::Result<File> {
+    if sets == 0 {
+        return Err(io::Error::other(format!("a disk cache needs at least {SET_BYTES} bytes")));
+    }
+    fs::create_dir_all(dir)?;
+    let path = dir.join(FILE_NAME);
+    if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return Err(io::Error::other(format!("{FILE_NAME} is not a regular file")));
+    }
+    let mut options = File::options();
+    let file =
+        options.read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    if file.metadata()?.len() > sets * SET_BYTES {
+        file.set_len(0)?;
+    }
+    Ok(file)
+}
+
+fn entry_offset(set: &Set, way: usize) -> u64 {
+    set.number * SET_ENTRIES_BYTES as u64 + (way * ENTRY_BYTES) as u64
+}
+
+fn hash(id: ContentId, seed: u64) -> u64 {
+    xxh3_64_with_seed(&id.as_u128().to_le_bytes(), seed)
+}
+
+fn checksum(key: Key, page: usize, data: &[u8]) -> u32 {
+    let seed = hash(key.id, key.index) ^ page as u64;
+    let mut hasher = crc32fast::Hasher::new_with_initial(seed as u32);
+    hasher.update(data);
+    hasher.finalize()
+}
+
+fn now_seconds() -> u32 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs() as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(id: u128, index: u64) -> Key {
+        Key { id: ContentId::new(id), index }
+    }
+
+    fn one_set(dir: &tempfile::TempDir) -> Arc<Disk> {
+        Disk::open(dir.path(), SET_BYTES, &Metrics::default()).unwrap()
+    }
+
+    #[test]
+    fn no_damage_to_an_entry_gives_wrong_bytes() -> io::Result<()> {
+        let dir = tempfile::tempdir()?;
+        let disk = one_set(&dir);
+        let block: Vec<u8> = (0..5000u32).map(|byte| (byte % 251) as u8).collect();
+        for bit in 0..ENTRY_BYTES * 8 {
+            disk.file.set_len(0)?;
+            disk.write(key(0, 0), &block)?;
+            let mut entries = disk.set_of(key(0, 0))?.entries;
+            entries[bit / 8] ^= 1 << (bit % 8);
+            disk.file.write_all_at(&entries, 0)?;
+
+            let claimed = Entry::decode(&entries);
+            if let Some(data) = disk.read(claimed.key, 0..claimed.len) {
+                assert_eq!(claimed.key, key(0, 0), "bit {bit}");
+                assert!(block.starts_with(&data), "bit {bit}");
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_full_set_drops_the_block_used_longest_ago() -> io::Result<()> {
+        let dir = tempfile::tempdir()?;
+        let disk = one_set(&dir);
+        (0..WAYS as u64).try_for_each(|index| disk.write(key(1, index), b"x"))?;
+        let set = disk.set_of(key(1, 0))?;
+        for (index, used_at_seconds) in [(3, 100), (7, 200)] {
+            let (way, entry) = set.find(key(1, index)).unwrap();
+            let aged = Entry { used_at_seconds, ..entry }.encode();
+            disk.file.write_all_at(&aged, entry_offset(&set, way))?;
+        }
+        assert!(disk.read(key(1, 3), 0..1).is_some());
+        disk.write(key(2, 0), b"y")?;
+        let lost = (0..WAYS as u64).filter(|index| disk.read(key(1, *index), 0..1).is_none());
+        assert_eq!(lost.collect::<Vec<_>>(), [7]);
+        Ok(())
+    }
+
+    #[tokio::test]
+    async fn a_disk_that_refuses_writes_keeps_serving_what_it_has() -> io::Result<()> {
+        let dir = tempfile::tempdir()?;
+        let mut disk = Arc::into_inner(one_set(&dir)).unwrap();
+        disk.write(key(1, 0), b"kept")?;
+        disk.file = File::open(dir.path().join(FILE_NAME))?;
+        let disk = Arc::new(disk);
+        disk.clone().store(vec![(key(1, 1), "lost".into())]).await;
+        assert_eq!(disk.metrics.snapshot().cache_disk_errors, 1);
+        assert_eq!(disk.read(key(1, 1), 0..4), None);
+        assert_eq!(disk.read(key(1, 0), 1..4).unwrap(), "ept");
+        Ok(())
+    }
+}

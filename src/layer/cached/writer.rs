@@ -1,0 +1,131 @@
+//! Puts what is written into the cache, so that reading it back sends no request.
+//!
+//! Bytes are cached before they are durable. That is safe: if they are lost, no file is that long under their id, and a
+//! writer that continues the file takes a new id.
+
+use std::{fmt, sync::Arc};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::sync::{Mutex, OwnedSemaphorePermit};
+
+use super::{
+    Cache,
+    block::{BLOCK_BYTES, Key},
+};
+use crate::{ContentId, FileWriter, Result};
+
+/// A long append is cached a batch at a time, which bounds the copies that wait for the disk.
+const BATCH_BYTES: usize = 4 * BLOCK_BYTES as usize;
+
+pub(super) struct CachedWriter {
+    cache: Arc<Cache>,
+    inner: Box<dyn FileWriter>,
+    /// Held across each change, so that the id and the offset of the appended bytes are certain.
+    tail: Mutex<Tail>,
+    _room: OwnedSemaphorePermit,
+}
+
+/// The start of the unfinished block. Empty if that start was not seen.
+#[derive(Default)]
+struct Tail {
+    id: Option<ContentId>,
+    end: u64,
+    data: Vec<u8>,
+}
+
+impl Tail {
+    /// Adds the bytes at `end`, and returns the blocks that they complete.
+    fn extend(&mut self, mut data: &[u8]) -> Vec<(Key, Bytes)> {
+        let mut blocks = Vec::new();
+        while !data.is_empty() {
+            let within = (self.end % BLOCK_BYTES) as usize;
+            let (part, rest) = data.split_at(data.len().min(BLOCK_BYTES as usize - within));
+            if self.data.len() == within {
+                self.data.reserve_exact(BLOCK_BYTES as usize - within);
+                self.data.extend_from_slice(part);
+            }
+            self.end += part.len() as u64;
+            if self.end.is_multiple_of(BLOCK_BYTES) {
+                blocks.extend(self.take());
+            }
+            data = rest;
+        }
+        blocks
+    }
+
+    fn take(&mut self) -> Option<(Key, Bytes)> {
+        let data = Some(std::mem::take(&mut self.data)).filter(|data| !data.is_empty())?;
+        let key = Key { id: self.id?, index: (self.end - 1) / BLOCK_BYTES };
+        Some((key, data.into_boxed_slice().into()))
+    }
+}
+
+impl CachedWriter {
+    /// Leaves `inner` as it is if too many writers are open.
+    pub(super) fn wrap(cache: Arc<Cache>, inner: Box<dyn FileWriter>) -> Box<dyn FileWriter> {
+        match cache.budget.tail() {
+            Some(room) => Box::new(Self { cache, inner, tail: Mutex::default(), _room: room }),
+            None => inner,
+        }
+    }
+
+    async fn keep(&self, blocks: Vec<(Key, Bytes)>) {
+        blocks.iter().for_each(|(key, block)| self.cache.memory.insert(*key, block.clone()));
+        if let Some(disk) = self.cache.disk.clone().filter(|_| !blocks.is_empty()) {
+            disk.store(blocks).await;
+        }
+    }
+}
+
+impl fmt::Debug for CachedWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CachedWriter").field(&self.inner).finish()
+    }
+}
+
+#[async_trait]
+#[deny(clippy::missing_trait_methods)]
+impl FileWriter for CachedWriter {
+    fn size(&self) -> u64 {
+        self.inner.size()
+    }
+
+    fn content_id(&self) -> Option<ContentId> {
+        self.inner.content_id()
+    }
+
+    async fn append(&self, data: Bytes) -> Result<()> {
+        let mut tail = self.tail.lock().await;
+        let start = self.inner.size();
+        self.inner.append(data.clone()).await?;
+        let id = self.inner.content_id();
+        // The size is off if a cancelled call took effect in the meantime.
+        if id.is_none() || self.inner.size() != start + data.len() as u64 {
+            return Ok(());
+        }
+        if (tail.id, tail.end) != (id, start) {
+            *tail = Tail { id, end: start, data: Vec::new() };
+        }
+        for batch in data.chunks(BATCH_BYTES) {
+            self.keep(tail.extend(batch)).await;
+        }
+        Ok(())
+    }
+
+    async fn truncate(&self, size: u64) -> Result<()> {
+        let _tail = self.tail.lock().await;
+        self.inner.truncate(size).await
+    }
+
+    async fn sync(&self) -> Result<()> {
+        self.inner.sync().await
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.inner.close().await?;
+        let last = self.tail.lock().await.take();
+        self.keep(Vec::from_iter(last)).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Counts, times and traces the calls made on a file system.
+
+mod handles;
+
+use std::{fmt, sync::Arc, time::Instant};
+
+use async_trait::async_trait;
+use tracing::Instrument;
+
+use self::handles::Handle;
+use crate::{
+    Capabilities, DirEntry, ErrorKind, FileLock, FileReader, FileSystem, FileWriter, Metadata,
+    Metrics, Path, Result, WriteMode,
+};
+
+/// Counts and times every call, on handles too, and runs each in a `tracing` span at the debug level.
+#[derive(Debug)]
+pub struct Metered<F> {
+    inner: F,
+    metrics: Metrics,
+}
+
+impl<F: FileSystem> Metered<F> {
+    /// Wraps `inner`, counting into `metrics`.
+    pub fn new(inner: F, metrics: Metrics) -> Self {
+        Self { inner, metrics }
+    }
+
+    async fn on_name<T>(
+        &self,
+        operation: &'static str,
+        path: &Path,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        Call::Namespace.observe(&self.metrics, operation, path, call).await
+    }
+}
+
+/// The groups in which calls are counted and timed.
+#[derive(Clone, Copy)]
+enum Call {
+    Namespace,
+    Read { ranges: usize },
+    Write,
+    Sync,
+}
+
+impl Call {
+    async fn observe<T>(
+        self,
+        metrics: &Metrics,
+        operation: &'static str,
+        path: &Path,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let span = tracing::debug_span!("call", operation, path = path.as_str());
+        let start = Instant::now();
+        let result = call.instrument(span.clone()).await;
+        let elapsed = start.elapsed();
+
+        let (counters, latencies) = (metrics.counters(), metrics.latencies());
+        let (counter, calls, latency) = match self {
+            Self::Namespace => (&counters.namespace_calls, 1, &latencies.namespace),
+            Self::Read { ranges } => (&counters.reads, ranges as u64, &latencies.read),
+            Self::Write => (&counters.writes, 1, &latencies.write),
+            Self::Sync => (&counters.syncs, 1, &latencies.sync),
+        };
+        counter.add(calls);
+        latency.record(elapsed);
+        match &result {
+            Ok(_) => tracing::debug!(parent: &span, ?elapsed, "done"),
+            Err(error) => {
+                counters.failed_calls.add(u64::from(error.kind() != ErrorKind::NotFound));
+                tracing::debug!(parent: &span, ?elapsed, %error, "failed");
+            }
+        }
+        result
+    }
+}
+
+impl<F: FileSystem> fmt::Display for Metered<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Metered({})", self.inner)
+    }
+}
+
+#[async_trait]
+#[deny(clippy::missing_trait_methods)]
+impl<F: FileSystem> FileSystem for Metered<F> {
+    fn capabilities(&self) -> Capabilities {
+        self.inner.capabilities()
+    }
+
+    async fn stat(&self, path: &Path) -> Result<Metadata> {
+        self.on_name("stat", path, self.inner.stat(path)).await
+    }
+
+    async fn list(&self, path: &Path) -> Result<Vec<DirEntry>> {
+        self.on_name("list", path, self.inner.list(path)).await
+    }
+
+    async fn mkdirs(&self, path: &Path) -> Result<()> {
+        self.on_name("mkdirs", path, self.inner.mkdirs(path)).await
+    }
+
+    async fn remove_dir(&self, path: &Path) -> Result<()> {
+        self.on_name("remove_dir", path, self.inner.remove_dir(path)).await
+    }
+
+    async fn remove_dir_all(&self, path: &Path) -> Result<()> {
+        self.on_name("remove_dir_all", path, self.inner.remove_dir_all(path)).await
+    }
+
+    async fn delete(&self, path: &Path) -> Result<()> {
+        self.on_name("delete", path, self.inner.delete(path)).await
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.on_name("rename", from, self.inner.rename(from, to)).await
+    }
+
+    async fn link(&self, from: &Path, to: &Path) -> Result<()> {
+        self.on_name("link", from, self.inner.link(from, to)).await
+    }
+
+    async fn open(&self, path: &Path) -> Result<Arc<dyn FileReader>> {
+        let reader = self.on_name("open", path, self.inner.open(path)).await?;
+        Ok(Arc::new(Handle::new(reader, path, &self.metrics)))
+    }
+
+    async fn open_writer(&self, path: &Path, mode: WriteMode) -> Result<Box<dyn FileWriter>> {
+        let writer = self.on_name("open_writer", path, self.inner.open_writer(path, mode)).await?;
+        Ok(Box::new(Handle::new(writer, path, &self.metrics)))
+    }
+
+    async fn sync_dir(&self, path: &Path) -> Result<()> {
+        Call::Sync.observe(&self.metrics, "sync_dir", path, self.inner.sync_dir(path)).await
+    }
+
+    async fn lock(&self, path: &Path) -> Result<Box<dyn FileLock>> {
+        let lock = self.on_name("lock", path, self.inner.lock(path)).await?;
+        Ok(Box::new(Handle::new(lock, path, &self.metrics)))
+    }
+
+    async fn refresh(&self) -> Result<()> {
+        self.on_name("refresh", &Path::ROOT, self.inner.refresh()).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        Call::Sync.observe(&self.metrics, "close", &Path::ROOT, self.inner.close()).await
+    }
+}

@@ -1,0 +1,195 @@
+//! Empty directories, for a file system that has none.
+
+mod rules;
+mod tree;
+
+use std::{fmt, sync::Arc};
+
+use async_trait::async_trait;
+
+use self::{rules::Tracked, tree::Tree};
+use crate::{
+    Capabilities, DirEntry, ErrorKind, FileLock, FileReader, FileSystem, FileWriter, Metadata,
+    Path, Result, WriteMode,
+    concurrency::{Access, PathLocks},
+    error::Context,
+};
+
+/// Remembers, in this process, the directories that were made or that lost their last entry.
+///
+/// Concurrent calls behave as if made one after another, and a call waits only for those on its own path, above it or
+/// under it. A change that has begun is finished in the background if its future is dropped.
+///
+/// ```
+/// # use std::sync::Arc;
+/// # use prefixfs::{object_store::memory::InMemory, *};
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<()> {
+/// let bare = ObjectStoreLike::new(Arc::new(InMemory::new()), &Path::ROOT, PlainOptions::default())?;
+/// let fs = TrackingCreatedDir::new(bare);
+/// fs.mkdirs(&"export.tmp/empty".parse()?).await?;
+/// fs.rename(&"export.tmp".parse()?, &"export".parse()?).await?;
+/// assert!(fs.exists(&"export/empty".parse()?).await?);
+/// # Ok(())
+/// # }
+/// ```
+pub struct TrackingCreatedDir<F> {
+    tracked: Arc<Tracked<F>>,
+    locks: PathLocks,
+}
+
+impl<F: FileSystem> TrackingCreatedDir<F> {
+    /// Wraps `inner`, remembering nothing yet.
+    pub fn new(inner: F) -> Self {
+        let tracked = Arc::new(Tracked { inner, tree: Tree::default() });
+        Self { tracked, locks: PathLocks::default() }
+    }
+
+    /// Runs a change under its locks, and to its end, so that what is remembered keeps step with the store.
+    async fn change<T, Change>(
+        &self,
+        claims: &[(&Path, Access)],
+        change: impl FnOnce(Arc<Tracked<F>>) -> Change + Send,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        Change: Future<Output = Result<T>> + Send + 'static,
+    {
+        if self.tracked.inner.capabilities().read_only {
+            return Err(ErrorKind::ReadOnly.into());
+        }
+        self.locks.run(claims, change(Arc::clone(&self.tracked))).await
+    }
+
+    async fn change_at<T, Change>(
+        &self,
+        operation: &'static str,
+        path: &Path,
+        change: impl FnOnce(Arc<Tracked<F>>, Path) -> Change + Send,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        Change: Future<Output = Result<T>> + Send + 'static,
+    {
+        let claims = [(path, Access::Write)];
+        self.change(&claims, |fs| change(fs, path.clone())).await.context(operation, path)
+    }
+
+    /// Holds a remembered directory in place without waiting for what goes on inside it.
+    async fn hold_remembered(&self, path: &Path) -> Option<impl Send + use<F>> {
+        let guard = self.locks.lock(&[(path, Access::Name)]).await;
+        self.tracked.tree.contains(path).then_some(guard)
+    }
+}
+
+#[async_trait]
+#[deny(clippy::missing_trait_methods)]
+impl<F: FileSystem> FileSystem for TrackingCreatedDir<F> {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { empty_directories: true, ..self.tracked.inner.capabilities() }
+    }
+
+    async fn stat(&self, path: &Path) -> Result<Metadata> {
+        if self.hold_remembered(path).await.is_some() {
+            return Ok(Metadata::directory());
+        }
+        let _guard = self.locks.lock(&[(path, Access::Read)]).await;
+        self.tracked.stat(path).await.context("stat", path)
+    }
+
+    async fn list(&self, path: &Path) -> Result<Vec<DirEntry>> {
+        let _guard = self.locks.lock(&[(path, Access::Read)]).await;
+        self.tracked.list(path).await.context("list", path)
+    }
+
+    async fn mkdirs(&self, path: &Path) -> Result<()> {
+        if let Some(_guard) = self.hold_remembered(path).await {
+            return self.tracked.inner.mkdirs(path).await.context("mkdirs", path);
+        }
+        self.change_at("mkdirs", path, |fs, path| async move { fs.mkdirs(&path).await }).await
+    }
+
+    async fn remove_dir(&self, path: &Path) -> Result<()> {
+        self.change_at("remove_dir", path, |fs, path| async move { fs.remove_dir(&path).await })
+            .await
+    }
+
+    async fn remove_dir_all(&self, path: &Path) -> Result<()> {
+        self.change_at(
+            "remove_dir_all",
+            path,
+            |fs, path| async move { fs.remove_dir_all(&path).await },
+        )
+        .await
+    }
+
+    async fn delete(&self, path: &Path) -> Result<()> {
+        self.change_at("delete", path, |fs, path| async move { fs.delete(&path).await }).await
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        let claims = [(from, Access::Write), (to, Access::Write)];
+        let paths = (from.clone(), to.clone());
+        let rename = self.change(&claims, |fs| async move { fs.rename(&paths.0, &paths.1).await });
+        rename.await.context("rename", from)
+    }
+
+    async fn link(&self, from: &Path, to: &Path) -> Result<()> {
+        let claims = [(from, Access::Read), (to, Access::Write)];
+        let paths = (from.clone(), to.clone());
+        let link = self.change(&claims, |fs| async move { fs.link(&paths.0, &paths.1).await });
+        link.await.context("link", from)
+    }
+
+    async fn open(&self, path: &Path) -> Result<Arc<dyn FileReader>> {
+        let _guard = self.locks.lock(&[(path, Access::Read)]).await;
+        self.tracked.refuse_directory(path).context("open", path)?;
+        self.tracked.inner.open(path).await.context("open", path)
+    }
+
+    async fn open_writer(&self, path: &Path, mode: WriteMode) -> Result<Box<dyn FileWriter>> {
+        self.change_at("open_writer", path, move |fs, path| async move {
+            fs.refuse_directory(&path)?;
+            fs.created(&path, fs.inner.open_writer(&path, mode).await)
+        })
+        .await
+    }
+
+    async fn sync_dir(&self, path: &Path) -> Result<()> {
+        let fs = &self.tracked;
+        let sync = || async { fs.or_remembered(path, fs.inner.sync_dir(path).await) };
+        if let Some(_guard) = self.hold_remembered(path).await {
+            return sync().await.context("sync_dir", path);
+        }
+        let _guard = self.locks.lock(&[(path, Access::Read)]).await;
+        sync().await.context("sync_dir", path)
+    }
+
+    async fn lock(&self, path: &Path) -> Result<Box<dyn FileLock>> {
+        self.change_at("lock", path, |fs, path| async move {
+            fs.refuse_directory(&path)?;
+            fs.created(&path, fs.inner.lock(&path).await)
+        })
+        .await
+    }
+
+    async fn refresh(&self) -> Result<()> {
+        self.tracked.inner.refresh().await
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.tracked.inner.close().await
+    }
+}
+
+impl<F: fmt::Debug> fmt::Debug for TrackingCreatedDir<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TrackingCreatedDir").field(&self.tracked.inner).finish()
+    }
+}
+
+impl<F: fmt::Display> fmt::Display for TrackingCreatedDir<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TrackingCreatedDir({})", self.tracked.inner)
+    }
+}

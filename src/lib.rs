@@ -1,0 +1,121 @@
+//! The file system that a storage engine expects, on top of an object store.
+//!
+//! Engines make empty directories, rename them, link files and append to logs. S3 and its kin do none of that. [`open()`]
+//! turns a URL into a [`FileSystem`] that does:
+//!
+//! ```
+//! use prefixfs::{FileSystem, FileSystemExt, Path};
+//!
+//! #[tokio::main]
+//! async fn main() -> prefixfs::Result<()> {
+//!     // Or "s3://bucket/prefix?layout=volume".
+//!     let fs = prefixfs::open("memory://?layout=volume").await?;
+//!
+//!     let log = fs.create(&Path::parse("db.tmp/000001.log")?).await?;
+//!     log.append("a record".into()).await?;
+//!     log.sync().await?; // Now it is in the store.
+//!     log.close().await?;
+//!
+//!     fs.rename(&Path::parse("db.tmp")?, &Path::parse("db")?).await?;
+//!     let reader = fs.open(&Path::parse("db/000001.log")?).await?;
+//!     assert_eq!(reader.read_at(2, 6).await?, "record");
+//!     fs.close().await
+//! }
+//! ```
+//!
+//! # Two layouts
+//!
+//! | | `layout=plain` | `layout=volume` |
+//! |---|---|---|
+//! | For | existing buckets, and files that other tools read | live databases |
+//! | Type | [`ObjectStoreLike`] in [`TrackingCreatedDir`] | [`Volume`] |
+//! | Empty directories | last as long as the process | are stored |
+//! | Rename and link | copy on the server | are one atomic record |
+//! | Sync | uploads the whole file | uploads what is new |
+//! | A second writer | goes unnoticed | is refused, or fences the first |
+//!
+//! Without `layout`, a prefix that holds a volume opens as one, and any other as plain.
+//!
+//! # Snapshots and clones
+//!
+//! A clone refers to its source's data instead of copying it, and does not disturb the source's writer.
+//!
+//! ```
+//! # use prefixfs::{FileSystem, FileSystemExt, Path};
+//! # #[tokio::main] async fn main() -> prefixfs::Result<()> {
+//! let old = prefixfs::open("memory://bucket/old?layout=volume").await?;
+//! old.write(&"db/CURRENT".parse()?, "MANIFEST-000001".into()).await?;
+//! old.volume()?.create_snapshot("handover").await?;
+//!
+//! let new = prefixfs::open("memory://bucket/new?layout=volume").await?;
+//! new.clone_from_url("memory://bucket/old", "handover", &"db".parse()?, &"restored".parse()?).await?;
+//! assert_eq!(new.read(&"restored/CURRENT".parse()?).await?, "MANIFEST-000001");
+//! # Ok(()) }
+//! ```
+//!
+//! # Errors
+//!
+//! Every failure is an [`Error`], whose [`ErrorKind`] says what to do. A failure to find out is never `NotFound`.
+//!
+//! ```
+//! # use prefixfs::{ErrorKind, FileSystem};
+//! # #[tokio::main] async fn main() -> prefixfs::Result<()> {
+//! # let fs = prefixfs::open("memory://").await?;
+//! let error = fs.stat(&"absent".parse()?).await.unwrap_err();
+//! assert_eq!((error.kind(), error.is_retryable()), (ErrorKind::NotFound, false));
+//! assert_eq!(error.to_string(), "stat /absent: not found");
+//! # Ok(()) }
+//! ```
+//!
+//! # Further
+//!
+//! - [`blocking`] has the same calls for code that is not async.
+//! - [`io`] adapts open files to tokio's and the standard library's I/O traits.
+//! - `testing`, behind the feature of that name, has a conformance suite for your own backends and decorators, and a store
+//!   that fails on demand.
+//!
+//! # Features
+//!
+//! | Feature | Default | Gives |
+//! |---|---|---|
+//! | `s3` | with `aws-sdk` | `s3://` |
+//! | `aws-sdk` | yes | AWS profiles and SSO, copies above 5 GiB, abandoned uploads and other tools' keys |
+//! | `gcs`, `azure` | no | `gs://` and `az://` |
+//! | `cli` | yes | the `prefixfs` command; a library user turns it off |
+//! | `testing` | no | the `testing` module |
+
+mod backend;
+pub mod blocking;
+mod concurrency;
+mod error;
+mod fs;
+pub mod io;
+mod layer;
+mod metrics;
+mod open;
+mod path;
+mod store;
+#[cfg(feature = "testing")]
+pub mod testing;
+
+pub use async_trait::async_trait;
+pub use backend::plain::{ObjectStoreLike, PlainOptions};
+pub use backend::volume::{
+    Damage, Garbage, PinInfo, SnapshotInfo, TakeOver, Volume, VolumeInfo, VolumeOptions, WriterInfo,
+};
+pub use bytes::Bytes;
+pub use error::{Error, ErrorKind, Result};
+pub use fs::{
+    Capabilities, ContentId, DirEntry, FileLock, FileReader, FileSystem, FileSystemExt, FileWriter,
+    Metadata, WriteMode,
+};
+pub use layer::{CacheOptions, Cached, Metered, TrackingCreatedDir};
+pub use metrics::{Metrics, MetricsSnapshot};
+pub use object_store;
+pub use open::{Check, Diagnosis, Layout, Stack, check_url, doctor, open};
+pub use path::Path;
+
+/// Runs the guide's examples as tests.
+#[cfg(all(doctest, feature = "testing"))]
+#[doc = include_str!("../docs/rust.md")]
+struct RustGuide;

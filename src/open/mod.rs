@@ -1,0 +1,87 @@
+//! From a URL to a file system. The one place where stores, backends and layers meet.
+
+mod assemble;
+mod doctor;
+mod handles;
+mod location;
+mod options;
+mod registry;
+mod stack;
+#[cfg(test)]
+mod tests;
+mod url;
+
+use std::sync::Arc;
+
+use self::url::Url;
+pub use self::{
+    doctor::{Check, Diagnosis},
+    stack::{Layout, Stack},
+};
+use crate::{Error, ErrorKind, Result, error::Context, store::Env};
+
+/// Opens the file system that a URL describes: `s3://bucket/prefix`, `gs://`, `az://`, `file:///dir`, a local path or
+/// `memory://`, and then `?option=value&...`. `docs/urls.md` lists the options.
+///
+/// It writes nothing. Opening a volume that this process has open shares that instance, whose background work runs on
+/// the tokio runtime that opened it first.
+///
+/// ```
+/// # use prefixfs::{FileSystem, FileSystemExt, Path};
+/// # #[tokio::main] async fn main() -> prefixfs::Result<()> {
+/// let fs = prefixfs::open("memory://?layout=volume&memory=64MiB").await?;
+/// fs.write(&Path::parse("db/CURRENT")?, "MANIFEST-000001".into()).await?;
+/// fs.close().await
+/// # }
+/// ```
+pub async fn open(url: &str) -> Result<Stack> {
+    open_in(url, Env::of_process()).await
+}
+
+/// Checks a URL and its options as [`open`] would, and touches no store and no disk.
+pub fn check_url(url: &str) -> Result<()> {
+    Url::parse(url).map(drop)
+}
+
+/// Tries the store behind a URL, with a few small objects that it then deletes.
+///
+/// It fails as [`open`] does if the store cannot be reached, or refuses the credentials.
+pub async fn doctor(url: &str) -> Result<Diagnosis> {
+    doctor_in(url, Env::of_process()).await
+}
+
+/// Like [`open`], with these variables in place of the process's, which a test cannot safely change.
+///
+/// For S3 they must hold the keys: no profile is read, and no metadata service is asked.
+#[cfg(feature = "testing")]
+pub async fn open_with_env(url: &str, env: Vec<(&str, String)>) -> Result<Stack> {
+    open_in(url, given(env)).await
+}
+
+/// Like [`doctor`], with variables as for [`open_with_env`].
+#[cfg(feature = "testing")]
+pub async fn doctor_with_env(url: &str, env: Vec<(&str, String)>) -> Result<Diagnosis> {
+    doctor_in(url, given(env)).await
+}
+
+#[cfg(feature = "testing")]
+fn given(env: Vec<(&str, String)>) -> Env {
+    Env::given(env.into_iter().map(|(name, value)| (name.to_owned(), value)))
+}
+
+async fn open_in(url: &str, env: Env) -> Result<Stack> {
+    let url = Url::parse(url)?;
+    let assembling = Box::pin(async { url.connect(Arc::new(env)).await?.assemble().await });
+    let layers = assembling.await.context("open", &url.location)?;
+    Ok(Stack { layers, local_path: url.options.local_path.map(Arc::from) })
+}
+
+async fn doctor_in(url: &str, env: Env) -> Result<Diagnosis> {
+    let url = Url::parse(url)?;
+    let examining = Box::pin(async { doctor::examine(&url.connect(Arc::new(env)).await?).await });
+    examining.await.context("doctor", &url.location)
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}

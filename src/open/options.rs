@@ -1,0 +1,277 @@
+//! The part of a URL after the `?`.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use bytesize::ByteSize;
+
+use super::{
+    Layout, invalid,
+    location::{Location, decode},
+};
+use crate::{
+    Result, TakeOver,
+    store::{Cloud, is_plain_name, parse_bool, parse_endpoint},
+};
+
+const NAMES: [&str; 16] = [
+    "cache_dir",
+    "cache_size",
+    "endpoint",
+    "gc_delay",
+    "generation",
+    "layout",
+    "local_path",
+    "memory",
+    "owner",
+    "preload",
+    "read_only",
+    "region",
+    "snapshot",
+    "take_over",
+    "timeout",
+    "track_dirs",
+];
+
+const DEFAULT_MEMORY_BYTES: u64 = 256 << 20;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Less is surely a size that lacks its unit.
+const MIN_SIZE_BYTES: u64 = 1_000_000;
+const MAX_SIZE_BYTES: u64 = 1 << 50;
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// The option that follows a `separator` in `text`, where it would pass for part of a name or a value.
+fn stray_option(text: &str, separator: char) -> Option<&'static str> {
+    text.split(separator).skip(1).find_map(|piece| {
+        let name = normal_name(piece.split_once('=')?.0);
+        NAMES.into_iter().find(|known| *known == name)
+    })
+}
+
+fn normal_name(name: &str) -> String {
+    name.trim().to_lowercase().replace('-', "_")
+}
+
+/// Splits a URL into its location and its options, and refuses a `?` and a `&` that have swapped places.
+pub(super) fn split_query(url: &str) -> Result<(&str, &str)> {
+    let (location, query) = url.split_once('?').unwrap_or((url, ""));
+    if let Some(name) = stray_option(location, '&') {
+        return Err(invalid(format!("`&{name}=` is in the path: the first option follows a `?`")));
+    }
+    match stray_option(query, '?') {
+        Some(name) => Err(invalid(format!("`?{name}=` is in a value: later options follow a `&`"))),
+        None => Ok((location, query)),
+    }
+}
+
+/// `None` wherever the URL is silent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Options {
+    pub cache_dir: Option<String>,
+    pub cache_size: Option<u64>,
+    pub endpoint: Option<String>,
+    pub gc_delay: Option<Duration>,
+    pub generation: Option<u64>,
+    pub layout: Option<Layout>,
+    pub local_path: Option<String>,
+    pub memory: Option<u64>,
+    pub owner: Option<String>,
+    pub preload: Option<bool>,
+    pub read_only: Option<bool>,
+    pub region: Option<String>,
+    pub snapshot: Option<String>,
+    pub take_over: Option<TakeOver>,
+    pub timeout: Option<Duration>,
+    pub track_dirs: Option<bool>,
+}
+
+impl Options {
+    pub fn parse(query: &str) -> Result<Self> {
+        let (mut options, mut seen) = (Self::default(), BTreeSet::new());
+        for pair in query.split('&').filter(|pair| !pair.trim().is_empty()) {
+            let (name, value) =
+                pair.split_once('=').map_or((pair, None), |(name, value)| (name, Some(value)));
+            let name = normal_name(&decode(name)?);
+            options.set(&name, value.map(decode).transpose()?.as_deref())?;
+            if let Some(name) = seen.replace(name) {
+                return Err(invalid(format!("`{name}` is given twice")));
+            }
+        }
+        Ok(options)
+    }
+
+    fn set(&mut self, name: &str, value: Option<&str>) -> Result<()> {
+        let value = Value { name, text: value };
+        match name {
+            "cache_dir" => self.cache_dir = Some(value.text()?),
+            "cache_size" => self.cache_size = Some(value.size()?),
+            "endpoint" => self.endpoint = Some(parse_endpoint(value.text()?.trim())?),
+            "gc_delay" => self.gc_delay = Some(value.duration(Duration::ZERO)?),
+            "generation" => {
+                self.generation = Some(value.read("a whole number", |text| text.parse().ok())?)
+            }
+            "layout" => self.layout = Some(value.layout()?),
+            "local_path" => self.local_path = Some(value.text()?),
+            "memory" => self.memory = Some(value.size()?),
+            "owner" => self.owner = Some(value.text()?),
+            "preload" => self.preload = Some(value.switch()?),
+            "read_only" => self.read_only = Some(value.switch()?),
+            "region" => self.region = Some(value.region()?),
+            "snapshot" => self.snapshot = Some(value.text()?),
+            "take_over" => self.take_over = Some(value.take_over()?),
+            "timeout" => self.timeout = Some(value.duration(Duration::from_millis(1))?),
+            "track_dirs" => self.track_dirs = Some(value.switch()?),
+            _ => return Err(invalid(unknown(name))),
+        }
+        Ok(())
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.read_only == Some(true) || self.snapshot.is_some()
+    }
+
+    pub fn reading_bytes(&self) -> u64 {
+        self.memory.unwrap_or(DEFAULT_MEMORY_BYTES) / 2
+    }
+
+    /// What this and reading leave is for the connections' own buffers.
+    pub fn writing_bytes(&self) -> u64 {
+        self.memory.unwrap_or(DEFAULT_MEMORY_BYTES) / 16 * 5
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// Refuses the options that contradict each other, or mean nothing for this store.
+    pub fn check(&self, location: &Location) -> Result<()> {
+        let cloud = match location {
+            Location::Bucket { cloud, .. } => Some(*cloud),
+            _ => None,
+        };
+        let refusals = [
+            (
+                self.endpoint.is_some() && cloud.is_none(),
+                "`endpoint` applies only to s3://, gs:// and az://",
+            ),
+            (self.region.is_some() && cloud != Some(Cloud::S3), "`region` applies only to s3://"),
+            (
+                self.cache_size.is_some() && self.cache_dir.is_none(),
+                "`cache_size` needs `cache_dir`; the cache in memory is sized by `memory`",
+            ),
+            (
+                self.snapshot.is_some() && self.read_only == Some(false),
+                "a `snapshot` is always read-only",
+            ),
+            (
+                self.is_read_only() && self.take_over == Some(TakeOver::Always),
+                "a read-only instance cannot `take_over`",
+            ),
+        ];
+        if let Some((_, reason)) = refusals.into_iter().find(|(applies, _)| *applies) {
+            return Err(invalid(reason));
+        }
+        self.layout.map_or(Ok(()), |layout| self.check_layout(layout))
+    }
+
+    pub fn check_layout(&self, layout: Layout) -> Result<()> {
+        if layout == Layout::Volume {
+            return match self.track_dirs {
+                Some(false) => Err(invalid("`track_dirs=false` applies only to the plain layout")),
+                _ => Ok(()),
+            };
+        }
+        let of_volumes = [
+            ("gc_delay", self.gc_delay.is_some()),
+            ("generation", self.generation.is_some()),
+            ("owner", self.owner.is_some()),
+            ("snapshot", self.snapshot.is_some()),
+            // The plain layout displaces nobody, so it keeps the promise of the other values.
+            ("take_over", self.take_over == Some(TakeOver::Always)),
+        ];
+        match of_volumes.into_iter().find(|(_, is_given)| *is_given) {
+            Some((name, _)) => Err(invalid(format!(
+                "`{name}` applies only to a volume, and this is the plain layout; layout=volume starts a volume"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Never repeats the value, which may be a secret under a name that another tool knows.
+fn unknown(name: &str) -> String {
+    let shown: String = name.chars().take(32).flat_map(char::escape_debug).collect();
+    let likeness = |known: &&str| strsim::jaro_winkler(&shown, known);
+    let nearest = NAMES.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let is_credential =
+        ["secret", "key", "token", "password", "sig"].iter().any(|word| name.contains(word));
+    match nearest.filter(|_| !is_credential) {
+        Some(nearest) => format!("unknown option `{shown}`; the nearest is `{nearest}`"),
+        None => format!("unknown option `{shown}`; credentials come from the environment"),
+    }
+}
+
+struct Value<'a> {
+    name: &'a str,
+    /// `None` for a bare name.
+    text: Option<&'a str>,
+}
+
+impl Value<'_> {
+    fn text(&self) -> Result<String> {
+        let text = self.text.filter(|text| !text.is_empty() && !text.contains('\0'));
+        text.map(str::to_owned)
+            .ok_or_else(|| invalid(format!("`{}` needs a value, with no NUL", self.name)))
+    }
+
+    fn read<T>(&self, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T> {
+        let text = self.text.unwrap_or_default().trim().to_ascii_lowercase();
+        parse(&text).ok_or_else(|| {
+            // A second `?` is a slip for `&`, and what follows it is some other option's value.
+            let shown: String =
+                text.split('=').next().unwrap_or_default().chars().take(32).collect();
+            invalid(format!("`{}` takes {expected}, not {shown:?}", self.name))
+        })
+    }
+
+    fn switch(&self) -> Result<bool> {
+        self.text.map_or(Ok(true), |_| self.read("true or false", parse_bool))
+    }
+
+    fn layout(&self) -> Result<Layout> {
+        let layouts = [Layout::Plain, Layout::Volume];
+        self.read("plain or volume", |text| {
+            layouts.into_iter().find(|layout| layout.to_string() == text)
+        })
+    }
+
+    fn take_over(&self) -> Result<TakeOver> {
+        self.read("true, false or never", |text| match (text, parse_bool(text)) {
+            ("never", _) => Some(TakeOver::Never),
+            (_, Some(false)) => Some(TakeOver::SameOwner),
+            (_, given) => (given.is_some() || self.text.is_none()).then_some(TakeOver::Always),
+        })
+    }
+
+    fn region(&self) -> Result<String> {
+        self.read("a name such as eu-west-1", |text| is_plain_name(text).then_some(()))?;
+        Ok(self.text()?.trim().to_owned())
+    }
+
+    fn size(&self) -> Result<u64> {
+        self.read("a size from 1MB to 1PiB, such as 512MiB", |text| {
+            let bytes = text.replace('+', " ").parse::<ByteSize>().ok()?.as_u64();
+            (MIN_SIZE_BYTES..=MAX_SIZE_BYTES).contains(&bytes).then_some(bytes)
+        })
+    }
+
+    fn duration(&self, least: Duration) -> Result<Duration> {
+        let expected = format!("a time from {least:?} to a year, such as 30s or 5min");
+        self.read(&expected, |text| {
+            let duration = match text.parse() {
+                Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+                Err(_) => humantime::parse_duration(&text.replace('+', " ")).ok(),
+            };
+            duration.filter(|duration| (least..=MAX_DURATION).contains(duration))
+        })
+    }
+}

@@ -1,0 +1,188 @@
+//! The file system that a URL opens.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+use super::{assemble::Layers, handles::Holding, invalid, url::Url};
+use crate::{
+    Capabilities, DirEntry, Error, ErrorKind, FileLock, FileReader, FileSystem, FileWriter,
+    Metadata, MetricsSnapshot, Path, Result, Volume, WriteMode, error::Context,
+};
+
+/// How files are kept in a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Layout {
+    /// A file is the object with that key, as other tools expect.
+    Plain,
+    /// A [`Volume`].
+    Volume,
+}
+
+/// As the `layout` option spells it.
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Plain => "plain",
+            Self::Volume => "volume",
+        })
+    }
+}
+
+/// A backend with its cache and its metrics, as [`open`](crate::open) assembles them. Clones share all of it.
+#[derive(Clone)]
+pub struct Stack {
+    pub(super) layers: Arc<Layers>,
+    pub(super) local_path: Option<Arc<str>>,
+}
+
+impl Stack {
+    /// The layout that was asked for, or found.
+    pub fn layout(&self) -> Layout {
+        if self.layers.volume.is_some() { Layout::Volume } else { Layout::Plain }
+    }
+
+    /// The volume beneath, for snapshots, clones and upkeep. `Unsupported` on the plain layout.
+    pub fn volume(&self) -> Result<&Volume> {
+        self.layers.volume.as_ref().ok_or_else(|| {
+            let location = &self.layers.target.url.location;
+            Error::new(
+                ErrorKind::Unsupported,
+                format!("this needs a volume, and {location} is not one"),
+            )
+        })
+    }
+
+    /// The requests, bytes and cache hits so far, of everyone who shares this instance.
+    pub fn metrics(&self) -> MetricsSnapshot {
+        self.layers.target.metrics.snapshot()
+    }
+
+    /// The URL's `local_path`. It is for an engine's adapter to act on, and changes nothing here.
+    pub fn local_path(&self) -> Option<&str> {
+        self.local_path.as_deref()
+    }
+
+    /// One of the volume's snapshots, read-only, with a cache of its own. It counts into the same metrics.
+    pub fn open_snapshot(&self, name: &str) -> Result<Self> {
+        let layers = self.layers.target.over_volume(self.volume()?.open_snapshot(name)?);
+        Ok(Self { layers: Arc::new(layers), local_path: self.local_path.clone() })
+    }
+
+    /// Like [`Volume::clone_snapshot`], with the source named by its URL. The source's writer is not disturbed.
+    ///
+    /// The source must be in the same store. It has this URL's `endpoint` unless it names one.
+    pub async fn clone_from_url(
+        &self,
+        source_url: &str,
+        snapshot: &str,
+        from: &Path,
+        to: &Path,
+    ) -> Result<()> {
+        let (volume, source) = (self.volume()?, Url::parse(source_url)?);
+        let location = source.location.clone();
+        let source = self.open_source(source).await.context("clone from", location)?;
+        volume.clone_snapshot(&source, snapshot, from, to).await
+    }
+
+    async fn open_source(&self, mut url: Url) -> Result<Volume> {
+        let ours = &self.layers.target;
+        url.options.endpoint = url.options.endpoint.or(ours.url.options.endpoint.clone());
+        url.options.read_only = Some(true);
+        let source = url.connect(ours.env.clone()).await?;
+        if source.client.identity != ours.client.identity {
+            let message = format!(
+                "a clone shares bytes, so its source must be in the store of {}",
+                ours.url.location
+            );
+            return Err(invalid(message));
+        }
+        let opening = Volume::open(ours.store.clone(), &source.prefix, source.volume_options());
+        match futures::join!(Volume::is_at(&ours.store, &source.prefix), opening) {
+            (Ok(false), _) => Err(Error::new(ErrorKind::NotFound, "no volume is there")),
+            (_, opened) => opened,
+        }
+    }
+
+    /// Drops what crashed writers left of their uploads under this URL, and returns how many uploads that was.
+    ///
+    /// An upload in progress looks the same, so make `older_than` longer than any takes. `Unsupported` on GCS and
+    /// Azure, and on S3 without the `aws-sdk` feature.
+    pub async fn abort_abandoned_uploads(
+        &self,
+        older_than: Duration,
+        dry_run: bool,
+    ) -> Result<u64> {
+        let target = &self.layers.target;
+        let aborted = match self.capabilities().read_only && !dry_run {
+            true => Err(ErrorKind::ReadOnly.into()),
+            false => target.client.abort_uploads(&target.prefix, older_than, dry_run).await,
+        };
+        aborted.context("abort uploads", &target.url.location)
+    }
+}
+
+impl fmt::Display for Stack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.layers.top, f)
+    }
+}
+
+impl fmt::Debug for Stack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[async_trait]
+#[deny(clippy::missing_trait_methods)]
+impl FileSystem for Stack {
+    fn capabilities(&self) -> Capabilities {
+        self.layers.top.capabilities()
+    }
+    async fn stat(&self, path: &Path) -> Result<Metadata> {
+        self.layers.top.stat(path).await
+    }
+    async fn list(&self, path: &Path) -> Result<Vec<DirEntry>> {
+        self.layers.top.list(path).await
+    }
+    async fn mkdirs(&self, path: &Path) -> Result<()> {
+        self.layers.top.mkdirs(path).await
+    }
+    async fn remove_dir(&self, path: &Path) -> Result<()> {
+        self.layers.top.remove_dir(path).await
+    }
+    async fn remove_dir_all(&self, path: &Path) -> Result<()> {
+        self.layers.top.remove_dir_all(path).await
+    }
+    async fn delete(&self, path: &Path) -> Result<()> {
+        self.layers.top.delete(path).await
+    }
+    async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.layers.top.rename(from, to).await
+    }
+    async fn link(&self, from: &Path, to: &Path) -> Result<()> {
+        self.layers.top.link(from, to).await
+    }
+    async fn open(&self, path: &Path) -> Result<Arc<dyn FileReader>> {
+        self.layers.top.open(path).await
+    }
+    async fn open_writer(&self, path: &Path, mode: WriteMode) -> Result<Box<dyn FileWriter>> {
+        let handle = self.layers.top.open_writer(path, mode).await?;
+        Ok(Box::new(Holding { handle, _stack: self.clone() }))
+    }
+    async fn sync_dir(&self, path: &Path) -> Result<()> {
+        self.layers.top.sync_dir(path).await
+    }
+    async fn lock(&self, path: &Path) -> Result<Box<dyn FileLock>> {
+        let handle = self.layers.top.lock(path).await?;
+        Ok(Box::new(Holding { handle, _stack: self.clone() }))
+    }
+    async fn refresh(&self) -> Result<()> {
+        self.layers.top.refresh().await
+    }
+    async fn close(&self) -> Result<()> {
+        self.layers.top.close().await
+    }
+}

@@ -1,0 +1,70 @@
+//! A whole URL, and the store that it leads to.
+
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+
+use super::{
+    location::Location,
+    options::{Options, split_query},
+    registry,
+};
+use crate::{
+    Error, ErrorKind, Metrics, Path, Result,
+    error::Context,
+    store::{BucketSettings, Client, Env, MeteredStore},
+};
+
+const MAX_URL_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Debug)]
+pub(super) struct Url {
+    pub location: Location,
+    pub options: Options,
+}
+
+/// A URL, connected to its store.
+#[derive(Clone)]
+pub(super) struct Target {
+    pub url: Url,
+    pub env: Arc<Env>,
+    pub client: Client,
+    pub prefix: Path,
+    pub metrics: Metrics,
+    /// The client's store, counted in `metrics`.
+    pub store: Arc<dyn ObjectStore>,
+}
+
+impl Url {
+    pub fn parse(text: &str) -> Result<Self> {
+        if text.len() > MAX_URL_BYTES {
+            let message = format!("a URL holds at most {MAX_URL_BYTES} bytes");
+            return Err(Error::new(ErrorKind::LimitExceeded, message)).context("parse", "URL");
+        }
+        let (location, query) = split_query(text).context("parse", "URL")?;
+        let location = Location::parse(location).context("parse", "URL")?;
+        let options =
+            Options::parse(query).and_then(|options| options.check(&location).map(|()| options));
+        Ok(Self { options: options.context("parse", &location)?, location })
+    }
+
+    /// Sends no request.
+    pub async fn connect(&self, env: Arc<Env>) -> Result<Target> {
+        let prefix = self.location.prefix(&env)?;
+        let client = match &self.location {
+            Location::Directory(_) => Client::local(&prefix),
+            Location::Memory { name, .. } if name.is_empty() => Client::memory(),
+            Location::Memory { name, .. } => registry::memory_store(name),
+            Location::Bucket { cloud, name, .. } => {
+                let (endpoint, region) =
+                    (self.options.endpoint.as_deref(), self.options.region.as_deref());
+                let timeout = self.options.timeout();
+                Client::cloud(*cloud, BucketSettings { name, endpoint, region, timeout, env: &env })
+                    .await?
+            }
+        };
+        let metrics = Metrics::default();
+        let store = Arc::new(MeteredStore::new(client.store.clone(), metrics.clone()));
+        Ok(Target { url: self.clone(), env, client, prefix, metrics, store })
+    }
+}

@@ -1,0 +1,183 @@
+//! The local disk as an object store: a key is an absolute path.
+//!
+//! `object_store`'s own adapter will not do under a database. It lists empty directories, passes over files that it
+//! cannot read, cannot hold a name like `x#1`, does not sync deletes, and gives two quick writes the same tag.
+
+mod disk;
+mod listing;
+#[cfg(test)]
+mod tests;
+mod upload;
+
+use std::{fmt, fs::File, io, path::PathBuf, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use object_store::{
+    Attributes, CopyMode, CopyOptions, Error as StoreError, GetOptions, GetResult,
+    GetResultPayload, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMode,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, path::Path,
+};
+
+use self::{disk::Disk, upload::Upload};
+use super::error::lasting_kind;
+use crate::{Error, ErrorKind};
+
+const KEYS_PER_DELETE: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct LocalStore(Arc<Disk>);
+
+impl LocalStore {
+    /// Directories under `home` go with their last file. It, and all others, stay.
+    pub fn new(home: &crate::Path) -> Self {
+        Self(Arc::new(Disk::new(home.to_string().into())))
+    }
+
+    /// Counts, and removes, the half-written files that crashes have left under the home.
+    pub async fn abort_uploads(&self, age: Duration, dry_run: bool) -> crate::Result<u64> {
+        let sweep = self.run(move |disk| {
+            disk::sweep(&disk.home, age, dry_run).map_err(|cause| failure(&disk.home, cause))
+        });
+        sweep.await.map_err(Error::from_store)
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Disk) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let disk = self.0.clone();
+        tokio::task::spawn_blocking(move || job(&disk)).await?
+    }
+}
+
+#[async_trait]
+impl ObjectStore for LocalStore {
+    async fn put_opts(
+        &self,
+        key: &Path,
+        data: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
+        if let PutMode::Update(_) = options.mode {
+            return Err(not_implemented("a conditional update"));
+        }
+        check_no_attributes(&options.attributes)?;
+        let key = key.clone();
+        self.run(move |disk| {
+            let upload = Upload::start(disk, key)?;
+            upload.write_at(0, &data)?;
+            upload.finish(options.mode == PutMode::Overwrite)
+        })
+        .await
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        key: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        check_no_attributes(&options.attributes)?;
+        let key = key.clone();
+        Ok(Box::new(self.run(move |disk| Upload::start(disk, key)).await?.in_parts(self.clone())))
+    }
+
+    async fn get_opts(&self, key: &Path, options: GetOptions) -> Result<GetResult> {
+        let key = key.clone();
+        self.run(move |_| {
+            let (file, path) = (open_object(&key)?, locate(&key));
+            let meta =
+                listing::describe(key, &file.metadata().map_err(|cause| failure(&path, cause))?);
+            options.check_preconditions(&meta)?;
+            let range = options.range.map_or(Ok(0..meta.size), |range| range.as_range(meta.size));
+            let range = range
+                .map_err(|cause| StoreError::Generic { store: "file", source: cause.into() })?;
+            let (attributes, extensions) = Default::default();
+            let payload = GetResultPayload::File(file, path);
+            Ok(GetResult { payload, meta, range, attributes, extensions })
+        })
+        .await
+    }
+
+    fn delete_stream(
+        &self,
+        keys: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
+        let store = self.clone();
+        let batches = keys.chunks(KEYS_PER_DELETE).then(move |keys| {
+            let store = store.clone();
+            async move { store.run(|disk| disk.delete(keys)).await.map(stream::iter) }
+        });
+        batches.try_flatten().boxed()
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        let unread = vec![prefix.cloned().unwrap_or_default()];
+        let directories = stream::try_unfold((self.clone(), unread), |(store, mut unread)| async {
+            let Some(directory) = unread.pop() else { return Result::<_>::Ok(None) };
+            let level = store.run(move |_| listing::read_level_of_tree(&directory)).await?;
+            unread.extend(level.common_prefixes.into_iter().rev());
+            Ok(Some((stream::iter(level.objects).map(Ok), (store, unread))))
+        });
+        directories.try_flatten().boxed()
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        let directory = prefix.cloned().unwrap_or_default();
+        self.run(move |_| {
+            let mut level = listing::read_level(&directory)?;
+            level.common_prefixes.retain(|prefix| listing::may_hold_objects(&locate(prefix)));
+            Ok(level)
+        })
+        .await
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        let (from, to) = (from.clone(), to.clone());
+        self.run(move |disk| disk.copy(&from, &to, options.mode == CopyMode::Overwrite)).await
+    }
+}
+
+impl fmt::Display for LocalStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("LocalDisk")
+    }
+}
+
+fn check_no_attributes(attributes: &Attributes) -> Result<()> {
+    if attributes.is_empty() { Ok(()) } else { Err(not_implemented("storing attributes")) }
+}
+
+fn not_implemented(operation: &str) -> StoreError {
+    StoreError::NotImplemented { operation: operation.into(), implementer: "the local disk".into() }
+}
+
+fn locate(key: &Path) -> PathBuf {
+    format!("/{key}").into()
+}
+
+fn open_object(key: &Path) -> Result<File> {
+    let path = locate(key);
+    // Looks first, because opening a pipe would block.
+    let opened = path.metadata().and_then(|found| match found.is_file() {
+        true => File::open(&path),
+        false => Err(io::ErrorKind::NotFound.into()),
+    });
+    opened.map_err(|cause| match is_absent(&cause) {
+        true => StoreError::NotFound { path: key.to_string(), source: cause.into() },
+        false => failure(&path, cause),
+    })
+}
+
+/// Nothing lies under a file, or has a name that is too long.
+fn is_absent(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+    matches!(error.kind(), NotFound | NotADirectory | InvalidFilename)
+}
+
+fn failure(path: &std::path::Path, cause: io::Error) -> StoreError {
+    let kind = lasting_kind(&cause).unwrap_or(ErrorKind::Other);
+    let may_pass = cause.kind() == io::ErrorKind::StorageFull || lasting_kind(&cause).is_none();
+    let message = format!("{}: {cause}", path.display());
+    Error::new(kind, message).with_retryable(may_pass).with_source(cause).into_store()
+}

@@ -1,0 +1,139 @@
+//! An object store that fails on demand, and counts what it is asked.
+
+mod listing;
+mod network;
+mod requests;
+mod rule;
+#[cfg(test)]
+mod tests;
+mod upload;
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use object_store::ObjectStore;
+
+use self::network::Network;
+pub use self::rule::{Fault, Injected, Rule, Verb};
+
+/// Wraps any store, and does to its requests what networks and real stores do.
+///
+/// Clones share their rules and counts. For two processes on one bucket, wrap the same store twice. On a
+/// single-threaded runtime with a paused clock, one seed replays a run exactly.
+///
+/// ```
+/// # use std::sync::Arc;
+/// # use prefixfs::object_store::{ObjectStoreExt, memory::InMemory};
+/// # use prefixfs::testing::{Fault, FaultyStore, Rule, Verb};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let store = FaultyStore::new(Arc::new(InMemory::new()));
+/// let lost = store.inject(Rule::new(Fault::LoseReply).on(Verb::Put).times(1));
+///
+/// assert!(store.put(&"key".into(), "value".into()).await.is_err());
+/// assert!(store.head(&"key".into()).await.is_ok());
+/// assert_eq!(lost.fired(), 1);
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct FaultyStore {
+    inner: Arc<dyn ObjectStore>,
+    network: Network,
+}
+
+impl FaultyStore {
+    /// Wraps `inner`, with no faults yet.
+    pub fn new(inner: Arc<dyn ObjectStore>) -> Self {
+        Self::seeded(inner, 0)
+    }
+
+    /// Like [`new`](Self::new), with a seed for every random choice.
+    pub fn seeded(inner: Arc<dyn ObjectStore>, seed: u64) -> Self {
+        Self { inner, network: Network::new(seed) }
+    }
+
+    /// Adds a rule. Of the faults that would fail, hold or damage a request, only the one added first strikes it.
+    pub fn inject(&self, rule: impl Into<Rule>) -> Injected {
+        let injected = Injected::new();
+        self.network.0.lock().rules.push((rule.into(), injected.clone()));
+        injected
+    }
+
+    /// Ends every rule, and lets go of the requests that they hold. A killed store stays dead.
+    pub fn heal(&self) {
+        let rules = std::mem::take(&mut self.network.0.lock().rules);
+        rules.iter().for_each(|(_, injected)| injected.release());
+    }
+
+    /// Crashes the process behind this wrapper: every call fails from now on, and so do those under way.
+    ///
+    /// Nothing more reaches the store, except requests struck earlier by [`Fault::Hold`] or [`Fault::LandLate`].
+    pub fn kill(&self) {
+        self.network.0.lock().killed = true;
+    }
+
+    /// Waits until the requests struck so far by [`Fault::Hold`] and [`Fault::LandLate`] have landed.
+    ///
+    /// Release the held ones first.
+    pub async fn settle(&self) {
+        let detached = std::mem::take(&mut self.network.0.lock().detached);
+        futures::future::join_all(detached).await;
+    }
+
+    /// How many faults have struck, over all rules.
+    pub fn fired(&self) -> u64 {
+        self.network.0.lock().fired
+    }
+
+    /// What was asked since the start, or since [`take_counts`](Self::take_counts). Failed requests count too.
+    pub fn counts(&self) -> Counts {
+        self.network.0.lock().counts.clone()
+    }
+
+    /// Returns the counts, and starts them again from zero.
+    pub fn take_counts(&self) -> Counts {
+        std::mem::take(&mut self.network.0.lock().counts)
+    }
+}
+
+impl fmt::Display for FaultyStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "FaultyStore({})", self.inner)
+    }
+}
+
+impl fmt::Debug for FaultyStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The requests and bytes that a [`FaultyStore`] has seen.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    requests: BTreeMap<Verb, u64>,
+    /// Bytes sent in puts and parts.
+    pub bytes_written: u64,
+    /// Bytes in the replies to reads.
+    pub bytes_read: u64,
+}
+
+impl Counts {
+    /// Requests of one kind.
+    pub fn of(&self, verb: Verb) -> u64 {
+        self.requests.get(&verb).copied().unwrap_or(0)
+    }
+
+    /// Requests of every kind.
+    pub fn requests(&self) -> u64 {
+        self.requests.values().sum()
+    }
+
+    /// Requests that change the store.
+    pub fn writes(&self) -> u64 {
+        self.requests.iter().filter(|(verb, _)| verb.is_write()).map(|(_, count)| count).sum()
+    }
+
+    fn add_request(&mut self, verb: Verb) {
+        *self.requests.entry(verb).or_default() += 1;
+    }
+}

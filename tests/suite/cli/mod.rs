@@ -1,0 +1,9 @@
+//! The `prefixfs` command, run as a process on a local directory and on MinIO.
+
+mod copying;
+mod files;
+mod manual;
+mod rig;
+mod terminal;
+mod upkeep;
+mod writers;

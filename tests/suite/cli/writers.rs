@@ -1,0 +1,146 @@
+//! The command beside an engine that has the volume open.
+
+use prefixfs::{ErrorKind, FileSystem, FileSystemExt, Path};
+use prefixfs_testkit::Action;
+use rstest::rstest;
+
+use super::rig::{Rig, Store, finish, signal, wait_until};
+
+const READING: [&str; 14] = [
+    "ls @v",
+    "ls @v?take_over=true&read_only=false&owner=default",
+    "tree @v",
+    "stat @v db",
+    "du @v",
+    "cat @v db/log",
+    "get @v db out",
+    "get @v db out --snapshot s",
+    "snapshot list @v",
+    "info @v",
+    "gc @v --dry-run --take-over",
+    "fsck @v",
+    "fsck @v --deep",
+    "ls @v?snapshot=s",
+];
+
+const CHANGING: [&str; 13] = [
+    "put @v - file",
+    "mkdir @v new",
+    "mkdir @v?take_over=false new",
+    "mv @v db moved",
+    "ln @v db/log link",
+    "rm -r @v db",
+    "snapshot create @v t",
+    "snapshot delete @v s",
+    "clone @v s @v --to copy",
+    "rollback @v s",
+    "detach @v",
+    "destroy @v",
+    "gc @v",
+];
+
+fn path(text: &str) -> Path {
+    text.parse().unwrap()
+}
+
+#[rstest]
+#[tokio::test(flavor = "multi_thread")]
+async fn a_live_writer_is_left_undisturbed(#[values(Store::Disk, Store::Minio)] store: Store) {
+    let Some(rig) = Rig::on(store) else { return };
+    let engine = rig.open("v?layout=volume").await;
+    let lock = engine.lock(&path("db/LOCK")).await.unwrap();
+    let log = engine.create(&path("db/log")).await.unwrap();
+    engine.volume().unwrap().create_snapshot("s").await.unwrap();
+
+    for line in READING.into_iter().chain(["clone @v s @other", "doctor @v"]) {
+        rig.ok(line);
+        log.append("r".into()).await.unwrap();
+        log.sync().await.unwrap();
+    }
+    for line in CHANGING {
+        rig.fails(line, 4, "use --take-over");
+    }
+    // A mistyped name is found before the writer is displaced.
+    rig.fails("rm @v absent --take-over", 3, "not found");
+    rig.fails("rollback @v absent --take-over", 3, "absent");
+    log.append("!".into()).await.unwrap();
+    log.close().await.unwrap();
+    assert_eq!(rig.ok("cat @v db/log"), "r".repeat(READING.len() + 2) + "!");
+    assert_eq!(rig.json("info @v")["writer"]["epoch"], 1);
+
+    // An engine unlocks when its database closes, and may never free its file system.
+    lock.unlock().await.unwrap();
+    rig.ok("mkdir @v new");
+}
+
+#[rstest]
+#[case("mkdir @v new --take-over")]
+#[case("mkdir @v?take_over=never new --take-over")]
+#[case("mkdir @v?Take-Over=TRUE new")]
+#[tokio::test(flavor = "multi_thread")]
+async fn taking_over_fences_the_writer_and_closes_the_volume(#[case] line: &str) {
+    let rig = Rig::on_disk();
+    let engine = rig.open("v?layout=volume&owner=engine&generation=3").await;
+    engine.write(&path("file"), "before".into()).await.unwrap();
+    assert!(rig.ok("info @v").contains("running or crashed: owner engine, generation 3"));
+
+    rig.ok(line);
+    let error = engine.write(&path("file"), "after".into()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Fenced);
+    assert_eq!(rig.ok("cat @v file"), "before");
+    assert!(rig.is_closed("@v"));
+}
+
+#[test]
+fn reading_commands_send_no_write() {
+    let Some((rig, proxy)) = Rig::behind_proxy() else { return };
+    rig.put("@v?layout=volume", "db/log", "text");
+    rig.ok("snapshot create @v s");
+    assert!(proxy.take_traffic().writes > 0);
+    READING.into_iter().for_each(|line| drop(rig.ok(line)));
+    assert_eq!(proxy.traffic().writes, 0);
+}
+
+#[test]
+fn a_failed_change_closes_the_volume() {
+    let rig = Rig::on_disk();
+    rig.put("@v?layout=volume", "file", "text");
+    rig.fails("mkdir @v file/under", 1, "mkdir /file/under: ");
+    assert_eq!(rig.json("info @v")["writer"]["epoch"], 2);
+    assert!(rig.is_closed("@v"));
+}
+
+#[test]
+fn a_claim_that_lands_after_the_interrupt_is_closed() {
+    let Some((rig, proxy)) = Rig::behind_proxy() else { return };
+    rig.put("@v?layout=volume", "file", "text");
+    let mut creates = 0;
+    // The first create only proves that the store honours the condition.
+    let held = proxy.inject_times(1, Action::Hold, move |request| {
+        creates += u32::from(request.is_write());
+        creates == 2
+    });
+    let child = rig.spawn("rm @v?timeout=10min file");
+    wait_until(|| held.fired() > 0);
+    signal(&child, "INT");
+    held.release();
+
+    assert_eq!(finish(child).code, Some(130));
+    assert_eq!(rig.json("info @v")["writer"]["epoch"], 2);
+    assert!(rig.is_closed("@v"));
+    assert_eq!(rig.ok("cat @v file"), "text");
+}
+
+#[test]
+fn a_second_interrupt_does_not_wait_for_the_store() {
+    let Some((rig, proxy)) = Rig::behind_proxy() else { return };
+    let stalled = proxy.inject(Action::Stall, |request| request.is_write());
+    let mut child = rig.spawn("mkdir @v?layout=volume&timeout=10min dir");
+    wait_until(|| stalled.fired() > 0);
+    wait_until(|| {
+        signal(&child, "INT");
+        child.try_wait().unwrap().is_some()
+    });
+    let ran = finish(child);
+    assert_eq!((ran.code, ran.stderr.contains("interrupt again")), (Some(130), true), "{ran:?}");
+}

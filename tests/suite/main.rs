@@ -1,0 +1,16 @@
+//! The integration tests, in one binary to keep the build short.
+
+mod cached;
+#[cfg(feature = "cli")]
+mod cli;
+mod conformance;
+mod fault_sequences;
+mod io;
+mod layouts;
+mod linearizability;
+mod metered;
+mod model;
+mod plain;
+mod simulation;
+mod stores;
+mod volume;

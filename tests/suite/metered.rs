@@ -1,0 +1,33 @@
+//! `Metered` counts the calls on a file system and on its handles.
+
+use std::sync::Arc;
+
+use prefixfs::{
+    CacheOptions, Cached, FileSystem, FileSystemExt, Metered, Metrics, Path, Result, Volume,
+    VolumeOptions, object_store::memory::InMemory,
+};
+
+#[tokio::test]
+async fn calls_bytes_and_failures_are_counted() -> Result<()> {
+    let (metrics, path) = (Metrics::default(), Path::parse("f")?);
+    let store = Arc::new(InMemory::new());
+    let volume = Volume::open(store, &Path::ROOT, VolumeOptions::default()).await?;
+    let cached = Cached::new(volume, CacheOptions::default(), metrics.clone());
+    let fs = Metered::new(cached, metrics.clone());
+    assert!(fs.to_string().starts_with("Metered(Cached(Volume"), "{fs}");
+
+    assert!(!fs.exists(&path).await?);
+    fs.write(&path, "0123456789".into()).await?;
+    assert!(fs.mkdirs(&path).await.is_err());
+    fs.lock(&Path::parse("LOCK")?).await?.unlock().await?;
+    let reader = fs.open(&path).await?;
+    assert_eq!(reader.read_at(8, 5).await?, "89");
+    assert_eq!(reader.read_ranges(&[0..1, 2..4]).await?, ["0", "23"]);
+    assert_eq!(reader.try_read_at(6, &mut [0; 9]), Some(4));
+
+    let seen = metrics.snapshot();
+    assert_eq!((seen.namespace_calls, seen.failed_calls), (5, 1));
+    assert_eq!((seen.writes, seen.bytes_written, seen.syncs), (1, 10, 2));
+    assert_eq!((seen.reads, seen.bytes_read, seen.cache_hit_rate()), (4, 9, Some(1.0)));
+    Ok(())
+}

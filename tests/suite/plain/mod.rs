@@ -1,0 +1,78 @@
+//! The plain layout, on a store that fails on demand.
+
+mod failures;
+#[cfg(feature = "aws-sdk")]
+mod foreign_keys;
+#[cfg(feature = "aws-sdk")]
+mod lenient_s3;
+mod reading;
+mod tracking;
+mod uploads;
+
+use std::{fmt::Debug, sync::Arc};
+
+use futures::TryStreamExt;
+use prefixfs::{
+    Bytes, Error, ErrorKind, FileSystemExt, ObjectStoreLike, Path, PlainOptions, Result,
+    TrackingCreatedDir,
+    object_store::{ObjectStore, ObjectStoreExt, memory::InMemory},
+    testing::FaultyStore,
+};
+
+type Plain = TrackingCreatedDir<ObjectStoreLike>;
+
+/// One process's view of a bucket.
+struct Rig {
+    bucket: Arc<dyn ObjectStore>,
+    store: FaultyStore,
+    fs: Arc<Plain>,
+}
+
+impl Rig {
+    fn new() -> Self {
+        Self::on(Arc::new(InMemory::new()), PlainOptions::default())
+    }
+
+    fn on(bucket: Arc<dyn ObjectStore>, options: PlainOptions) -> Self {
+        let store = FaultyStore::new(Arc::clone(&bucket));
+        let bare = ObjectStoreLike::new(Arc::new(store.clone()), &Path::ROOT, options).unwrap();
+        Self { bucket, store, fs: Arc::new(TrackingCreatedDir::new(bare)) }
+    }
+
+    /// Each file holds its own path.
+    async fn with_files(paths: &[&str]) -> Self {
+        let rig = Self::new();
+        for path in paths {
+            rig.fs.write(&p(path), path.to_string().into()).await.unwrap();
+        }
+        rig
+    }
+
+    fn other_process(&self) -> Self {
+        Self::on(Arc::clone(&self.bucket), PlainOptions::default())
+    }
+
+    async fn keys(&self) -> Vec<String> {
+        let keys = self.bucket.list(None).map_ok(|object| object.location.to_string());
+        keys.try_collect().await.unwrap()
+    }
+
+    async fn object(&self, key: &str) -> Bytes {
+        self.bucket.get(&key.into()).await.unwrap().bytes().await.unwrap()
+    }
+}
+
+fn p(text: &str) -> Path {
+    Path::parse(text).unwrap()
+}
+
+fn pattern(len: usize) -> Bytes {
+    (0..len).map(|index| (index % 251) as u8).collect()
+}
+
+#[track_caller]
+fn fails<T: Debug>(result: Result<T>, kind: ErrorKind) -> Error {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    error
+}

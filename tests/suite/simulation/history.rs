@@ -1,0 +1,131 @@
+//! The states that a volume may be found in, by what its writers did and were told.
+
+use std::collections::BTreeMap;
+
+use prefixfs::{
+    FileSystem, Path, Volume,
+    testing::{Model, Op, Outcome},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct State {
+    pub tree: Model,
+    pub snapshots: BTreeMap<String, Model>,
+    /// The files being written, each with the length that was synced. Any longer prefix may be found.
+    pub growing: BTreeMap<Path, u64>,
+}
+
+impl State {
+    pub fn empty(volume: &Volume) -> Self {
+        Self {
+            tree: Model::new(volume.capabilities()),
+            snapshots: BTreeMap::new(),
+            growing: BTreeMap::new(),
+        }
+    }
+
+    pub async fn read(volume: &Volume) -> prefixfs::Result<Self> {
+        let mut state = Self { tree: Model::read(volume).await?, ..Self::empty(volume) };
+        for snapshot in volume.snapshots() {
+            let tree = Model::read(&volume.open_snapshot(&snapshot.name)?).await?;
+            state.snapshots.insert(snapshot.name, tree);
+        }
+        Ok(state)
+    }
+
+    fn allows(&self, found: &Self) -> bool {
+        let (mut expected, mut tree) = (self.tree.clone(), found.tree.clone());
+        let cut_alike = self.growing.iter().all(|(path, synced)| {
+            size(&mut tree, path).is_some_and(|size| {
+                size >= *synced && expected.apply(&Op::Truncate(path.clone(), size)).is_ok()
+            })
+        });
+        cut_alike && expected == tree && self.snapshots == found.snapshots
+    }
+}
+
+pub fn size(tree: &mut Model, path: &Path) -> Option<u64> {
+    match tree.apply(&Op::Stat(path.clone())) {
+        Ok(Outcome::File(size)) => Some(size),
+        _ => None,
+    }
+}
+
+/// One writer's states, in order. Each is added before the call that may make it durable.
+struct Run {
+    states: Vec<State>,
+    acknowledged: usize,
+    /// The last state that matches what its successor found.
+    inherited: Option<usize>,
+}
+
+/// A place in a history: a run, and a state in it.
+pub type Position = (usize, usize);
+
+#[derive(Default)]
+pub struct History {
+    runs: Vec<Run>,
+}
+
+impl History {
+    /// Starts the run of a writer that has claimed the volume and found this. Also says whether changes were lost.
+    pub fn take_over(&mut self, found: State) -> (usize, bool) {
+        let mut lost = false;
+        if let Some(last) = self.runs.last_mut() {
+            let allowed = &last.states[last.acknowledged..];
+            let index = allowed.iter().rposition(|state| state.allows(&found));
+            let index =
+                index.unwrap_or_else(|| panic!("found {found:?}\nand not one of {allowed:#?}"));
+            lost = index + 1 < allowed.len();
+            last.inherited = Some(last.acknowledged + index);
+        }
+        self.runs.push(Run { states: vec![found], acknowledged: 0, inherited: None });
+        (self.runs.len() - 1, lost)
+    }
+
+    pub fn latest(&self, run: usize) -> State {
+        self.runs[run].states.last().unwrap().clone()
+    }
+
+    pub fn add(&mut self, run: usize, state: State) {
+        self.runs[run].states.push(state);
+    }
+
+    /// Takes back the last state, whose call said that it changed nothing.
+    pub fn take_back(&mut self, run: usize) {
+        let run = &mut self.runs[run];
+        run.states.pop();
+        assert!(
+            run.inherited.is_none_or(|index| index < run.states.len()),
+            "a call that failed took effect"
+        );
+    }
+
+    /// The writer was told that its latest state is durable.
+    pub fn acknowledge(&mut self, index: usize) {
+        let (run, rest) = self.runs[index..].split_first_mut().unwrap();
+        run.acknowledged = run.states.len() - 1;
+        if let Some(successor) = rest.first() {
+            let (told, found) = (&run.states[run.acknowledged], &successor.states[0]);
+            assert!(
+                told.allows(found),
+                "a fenced writer was told that {told:?}\nis durable, yet its successor found {found:?}"
+            );
+            run.inherited = Some(run.acknowledged);
+        }
+    }
+
+    pub fn acknowledged(&self) -> Option<Position> {
+        self.runs.last().map(|run| (self.runs.len() - 1, run.acknowledged))
+    }
+
+    /// A reader must find a state of some writer, and none from before what was durable when it began.
+    pub fn check_read(&self, since: Position, found: &State) {
+        let runs = self.runs.iter().enumerate().skip(since.0);
+        let mut states = runs.flat_map(|(index, run)| {
+            let first = if index == since.0 { since.1 } else { 0 };
+            run.states.iter().take(run.inherited.map_or(usize::MAX, |last| last + 1)).skip(first)
+        });
+        assert!(states.any(|state| state.allows(found)), "a reader found {found:?}");
+    }
+}

@@ -1,0 +1,78 @@
+//! Deterministic simulation: writers of three volumes crash, stall and take over, beside readers, clones and collection.
+//!
+//! One seed drives time, ids and faults. `PREFIXFS_SEEDS=FIRST..END` chooses the seeds.
+
+mod history;
+mod network;
+mod steps;
+mod world;
+mod writer;
+
+use std::{collections::BTreeMap, ops::Range, panic::catch_unwind};
+
+use self::world::{Caches, Report};
+
+fn simulate(seed: u64, caches: Caches) -> Report {
+    let run = || {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        runtime.enable_time().start_paused(true).build().unwrap().block_on(world::run(seed, caches))
+    };
+    catch_unwind(run).unwrap_or_else(|_| panic!("replay with PREFIXFS_SEEDS={seed}..{}", seed + 1))
+}
+
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var("PREFIXFS_SEEDS").ok()?;
+    let (first, end) = text.split_once("..").expect("PREFIXFS_SEEDS is FIRST..END");
+    Some(first.parse().unwrap()..end.parse().unwrap())
+}
+
+#[test]
+fn nothing_acknowledged_is_lost() {
+    let mut totals = BTreeMap::<_, u64>::new();
+    for seed in chosen_seeds().unwrap_or(0..200) {
+        for (event, count) in simulate(seed, Caches::Modelled).events {
+            *totals.entry(event).or_default() += count;
+        }
+    }
+    println!("{totals:#?}");
+    if chosen_seeds().is_none() {
+        let expected = [
+            "acknowledged",
+            "clone",
+            "clone failed",
+            "crash",
+            "destroy",
+            "detach",
+            "fault",
+            "fenced",
+            "object collected",
+            "outcome unknown",
+            "reader state",
+            "rollback",
+            "takeover",
+            "unsynced change lost",
+        ];
+        assert_eq!(
+            totals.keys().copied().collect::<Vec<_>>(),
+            expected,
+            "the seeds no longer reach every event"
+        );
+    }
+}
+
+/// The disk cache works on threads of its own, so these runs do not replay exactly.
+#[test]
+fn a_disk_cache_that_survives_crashes_changes_nothing() {
+    let takeovers: u64 =
+        (0..20).map(|seed| simulate(seed, Caches::OnDisk).events["takeover"]).sum();
+    assert!(takeovers > 100);
+}
+
+#[test]
+fn one_seed_replays_exactly() {
+    let reports: Vec<_> = (0..10).map(|seed| simulate(seed, Caches::Modelled)).collect();
+    for (seed, report) in (0..).zip(&reports) {
+        assert_eq!(simulate(seed, Caches::Modelled), *report);
+    }
+    assert_ne!(reports[0].fingerprint, reports[1].fingerprint);
+}

@@ -1,0 +1,229 @@
+//! One run: the bucket, the processes around it, and the checks at its end.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{FutureExt, TryStreamExt, future::join_all};
+use prefixfs::{
+    Bytes, ContentId, Error, ErrorKind, FileSystem, Path, Volume, VolumeOptions,
+    object_store::{ObjectStore, ObjectStoreExt, memory::InMemory},
+    testing::{FaultyStore, Model},
+};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    history::{History, State},
+    network, writer,
+};
+
+pub const VOLUMES: usize = 3;
+const WRITERS_PER_VOLUME: usize = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caches {
+    /// Every byte ever written or read is kept under its content id, and must never be contradicted.
+    Modelled,
+    /// Also the real cache, in a folder that each volume's writers pass on.
+    OnDisk,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Report {
+    pub events: BTreeMap<&'static str, u64>,
+    /// Covers the time of every event, and every stored byte.
+    pub fingerprint: u64,
+}
+
+pub struct World {
+    bucket: Arc<InMemory>,
+    started: Instant,
+    pub cache_dir: Option<tempfile::TempDir>,
+    pub histories: [RefCell<History>; VOLUMES],
+    /// Every snapshot that was ever attempted. No name is used twice.
+    pub snapshots: RefCell<BTreeMap<String, Model>>,
+    cache: RefCell<BTreeMap<ContentId, Bytes>>,
+    random: RefCell<StdRng>,
+    stores: RefCell<Vec<FaultyStore>>,
+    events: RefCell<BTreeMap<&'static str, u64>>,
+    fingerprint: RefCell<DefaultHasher>,
+    pub destroy_attempted: std::cell::Cell<bool>,
+}
+
+pub fn prefix(volume: usize) -> Path {
+    Path::parse(&format!("v{volume}")).unwrap()
+}
+
+pub async fn run(seed: u64, caches: Caches) -> Report {
+    let world = World {
+        bucket: Arc::default(),
+        started: Instant::now(),
+        cache_dir: (caches == Caches::OnDisk).then(|| tempfile::tempdir().unwrap()),
+        histories: Default::default(),
+        snapshots: RefCell::default(),
+        cache: RefCell::default(),
+        random: RefCell::new(StdRng::seed_from_u64(seed)),
+        stores: RefCell::default(),
+        events: RefCell::default(),
+        fingerprint: RefCell::default(),
+        destroy_attempted: false.into(),
+    };
+    let mut processes = Vec::new();
+    for volume in 0..VOLUMES {
+        processes.push(world.follow(volume).boxed_local());
+        for _ in 0..WRITERS_PER_VOLUME {
+            processes.push(writer::live(&world, volume).boxed_local());
+        }
+    }
+    tokio::time::timeout(Duration::from_secs(3600), join_all(processes))
+        .await
+        .expect("a process hangs");
+    for store in world.stores.take() {
+        store.kill();
+        store.settle().await;
+        world.count("fault", store.fired().min(1));
+    }
+    for key in world.keys().await {
+        world
+            .bucket
+            .get(&key.into())
+            .await
+            .unwrap()
+            .bytes()
+            .await
+            .unwrap()
+            .hash(&mut *world.fingerprint.borrow_mut());
+    }
+    world.check_and_clear().await;
+    Report { events: world.events.take(), fingerprint: world.fingerprint.take().finish() }
+}
+
+impl World {
+    pub fn fork_random(&self) -> StdRng {
+        StdRng::seed_from_u64(self.random.borrow_mut().random())
+    }
+
+    pub fn connect(&self) -> FaultyStore {
+        let store = network::connect(self.bucket.clone(), &mut self.fork_random());
+        self.stores.borrow_mut().push(store.clone());
+        store
+    }
+
+    pub fn options(&self, read_only: bool) -> VolumeOptions {
+        let mut random = self.random.borrow_mut();
+        let mut options = VolumeOptions::scaled_down(random.random());
+        options.gc_delay = Duration::from_secs(random.random_range(0..2));
+        options.timeout = Duration::from_secs(3);
+        options.read_only = read_only;
+        options
+    }
+
+    /// The volume as it is in the store. No fault strikes, and no time passes.
+    pub async fn observe(&self, volume: usize, read_only: bool) -> Volume {
+        Volume::open(self.bucket.clone(), &prefix(volume), self.options(read_only)).await.unwrap()
+    }
+
+    pub fn count(&self, event: &'static str, count: u64) {
+        if count > 0 {
+            *self.events.borrow_mut().entry(event).or_default() += count;
+            (event, count, self.started.elapsed()).hash(&mut *self.fingerprint.borrow_mut());
+        }
+    }
+
+    /// Fails if a cache that had kept earlier bytes under this id would now serve wrong ones.
+    pub fn cache(&self, id: Option<ContentId>, bytes: Bytes) {
+        let mut cache = self.cache.borrow_mut();
+        let kept = cache.entry(id.unwrap()).or_default();
+        assert!(
+            kept.starts_with(&bytes) || bytes.starts_with(kept),
+            "{id:?} names {kept:?} and {bytes:?}"
+        );
+        if bytes.len() > kept.len() {
+            *kept = bytes;
+        }
+    }
+
+    /// A read-only process that refreshes now and then.
+    async fn follow(&self, volume: usize) {
+        let (store, mut random) = (Arc::new(self.connect()), self.fork_random());
+        let Ok(reader) = Volume::open(store, &prefix(volume), self.options(true)).await else {
+            return;
+        };
+        for _ in 0..4 {
+            sleep(Duration::from_millis(random.random_range(0..5000))).await;
+            let Some(since) = self.histories[volume].borrow().acknowledged() else { continue };
+            match reader
+                .refresh()
+                .then(async |refreshed| refreshed.and(State::read(&reader).await))
+                .await
+            {
+                Ok(found) => {
+                    self.histories[volume].borrow().check_read(since, &found);
+                    self.count("reader state", 1);
+                }
+                Err(error) => {
+                    assert!(is_mishap(&error) || error.kind() == ErrorKind::Stale, "{error}")
+                }
+            }
+        }
+    }
+
+    async fn keys(&self) -> Vec<String> {
+        self.bucket
+            .list(None)
+            .map_ok(|object| object.location.to_string())
+            .try_collect()
+            .await
+            .unwrap()
+    }
+
+    /// Each volume holds what it should, also while the others are emptied, and then all garbage goes.
+    async fn check_and_clear(&self) {
+        let mut volumes = Vec::new();
+        for index in 0..VOLUMES {
+            let volume = self.observe(index, false).await;
+            volume.mkdirs(&Path::ROOT).await.unwrap();
+            volume.collect().await.unwrap();
+            let found = State::read(&volume).await.unwrap();
+            self.histories[index].borrow_mut().take_over(found);
+            assert_eq!(volume.check(true).await.unwrap(), []);
+            volume.remove_dir_all(&Path::ROOT).await.unwrap();
+            for snapshot in volume.snapshots() {
+                volume.delete_snapshot(&snapshot.name).await.unwrap();
+            }
+            volume.collect().await.unwrap();
+            volumes.push(volume);
+        }
+        let mut claims = 0;
+        for volume in &volumes {
+            // A destroyed volume is gone, and cannot withdraw the pin that its stalled writer sent.
+            for pin in volume.pins().await.unwrap().iter().filter(|_| self.destroy_attempted.get())
+            {
+                volume.drop_pin(&pin.id).await.unwrap();
+            }
+            volume.collect().await.unwrap();
+            claims += volume.info().writer.unwrap().epoch as usize;
+        }
+        let keys = self.keys().await;
+        assert_eq!(
+            keys.len(),
+            claims + 2 * VOLUMES,
+            "more is left than claims, images and their records: {keys:#?}"
+        );
+    }
+}
+
+/// Whether an injected fault explains the error. No fault makes an object go missing.
+pub fn is_mishap(error: &Error) -> bool {
+    match error.kind() {
+        ErrorKind::Unavailable | ErrorKind::OutcomeUnknown | ErrorKind::NewerFormat => true,
+        ErrorKind::Corrupt => !error.message().contains("is missing"),
+        ErrorKind::Busy => error.is_retryable(),
+        _ => false,
+    }
+}

@@ -1,0 +1,162 @@
+//! The life of one writing process: it starts, takes over, works, and ends in a close, a crash or a fence.
+
+use std::{sync::Arc, time::Duration};
+
+use prefixfs::{
+    CacheOptions, Cached, ErrorKind, FileReader, FileSystem, FileWriter, Metrics, Path, Result,
+    Volume, testing::FaultyStore,
+};
+use rand::{RngExt, rngs::StdRng};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    history::State,
+    world::{World, is_mishap, prefix},
+};
+
+const MAX_STEPS: usize = 40;
+const MAX_TRIES: usize = 8;
+
+pub struct Writer<'a> {
+    pub world: &'a World,
+    pub index: usize,
+    pub run: usize,
+    pub store: FaultyStore,
+    pub volume: Volume,
+    /// The volume, perhaps behind a cache.
+    pub fs: Arc<dyn FileSystem>,
+    pub random: StdRng,
+    /// A file that stays open, as a write-ahead log does.
+    pub log: Option<Box<dyn FileWriter>>,
+    /// A reader that stays open, and the bytes that it must keep giving.
+    pub held: Option<(Arc<dyn FileReader>, Vec<u8>)>,
+}
+
+/// Nothing makes one writer wait for another, so some start after their predecessor has ended, and some fence it.
+pub async fn live(world: &World, index: usize) {
+    let (store, mut random) = (world.connect(), world.fork_random());
+    let [opens, waits] =
+        [15_000, 1500].map(|most| Duration::from_millis(random.random_range(0..most)));
+    let lifetime =
+        Duration::from_millis(if random.random() { random.random_range(0..8000) } else { 600_000 });
+    sleep(opens).await;
+    let work = async {
+        let open = async || {
+            Volume::open(Arc::new(store.clone()), &prefix(index), world.options(false)).await
+        };
+        let volume = retry(open).await?;
+        sleep(waits).await;
+        retry(async || volume.mkdirs(&Path::ROOT).await).await?;
+        Writer::start(world, index, store.clone(), volume).await?.work().await
+    };
+    match timeout(lifetime, work).await {
+        Ok(Ok(())) => sleep(Duration::from_secs(3)).await,
+        Ok(Err(error)) if error.kind() == ErrorKind::Fenced => world.count("fenced", 1),
+        Ok(Err(error)) => assert!(is_mishap(&error), "{error}"),
+        Err(_) => world.count("crash", 1),
+    }
+    store.kill();
+}
+
+/// Repeats a call for as long as it says that it changed nothing because of a fault.
+pub async fn retry<T>(mut call: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    for _ in 0..MAX_TRIES {
+        match call().await {
+            Err(error) if is_mishap(&error) && error.kind() != ErrorKind::OutcomeUnknown => {}
+            result => return result,
+        }
+    }
+    call().await
+}
+
+/// For calls that may be repeated whatever their outcome was.
+pub async fn persist<T>(mut call: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    for _ in 0..MAX_TRIES {
+        match call().await {
+            Err(error) if is_mishap(&error) => {}
+            result => return result,
+        }
+    }
+    call().await
+}
+
+impl<'a> Writer<'a> {
+    async fn start(
+        world: &'a World,
+        index: usize,
+        store: FaultyStore,
+        volume: Volume,
+    ) -> Result<Self> {
+        let stored = world.observe(index, true).await;
+        let found = State::read(&stored).await.unwrap();
+        let epoch = |volume: &Volume| volume.info().writer.map(|writer| writer.epoch);
+        if epoch(&stored) != epoch(&volume) {
+            return Err(ErrorKind::Fenced.into());
+        }
+        let (run, lost) = world.histories[index].borrow_mut().take_over(found);
+        world.count("takeover", 1);
+        world.count("unsynced change lost", lost.into());
+        let fs: Arc<dyn FileSystem> = match &world.cache_dir {
+            Some(dir) => {
+                let mut options = CacheOptions::default();
+                options.dir = Some(dir.path().join(index.to_string()));
+                Arc::new(Cached::new(volume.clone(), options, Metrics::default()))
+            }
+            None => Arc::new(volume.clone()),
+        };
+        Ok(Self {
+            world,
+            index,
+            run,
+            store,
+            volume,
+            fs,
+            random: world.fork_random(),
+            log: None,
+            held: None,
+        })
+    }
+
+    async fn work(mut self) -> Result<()> {
+        for _ in 0..self.random.random_range(0..MAX_STEPS) {
+            self.step().await?;
+        }
+        self.close_log().await?;
+        persist(async || self.fs.close().await).await?;
+        self.acknowledge();
+        Ok(())
+    }
+
+    pub fn state(&self) -> State {
+        self.world.histories[self.index].borrow().latest(self.run)
+    }
+
+    /// Records the state that the next call leads to, before it can become durable.
+    pub fn expect<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state();
+        let result = change(&mut state);
+        self.world.histories[self.index].borrow_mut().add(self.run, state);
+        result
+    }
+
+    pub fn take_back(&self) {
+        self.world.histories[self.index].borrow_mut().take_back(self.run);
+    }
+
+    pub fn acknowledge(&self) {
+        self.world.histories[self.index].borrow_mut().acknowledge(self.run);
+        self.world.count("acknowledged", 1);
+    }
+
+    /// Takes the answer of a call that makes its change durable. An unknown outcome means that the change is queued.
+    pub fn conclude<T>(&self, result: Result<T>) -> Result<()> {
+        match result {
+            Ok(_) => self.acknowledge(),
+            Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
+                self.world.count("outcome unknown", 1)
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}

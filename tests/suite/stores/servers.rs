@@ -1,0 +1,64 @@
+//! The conformance suite and the doctor, on servers other than MinIO.
+
+use prefixfs::{
+    ErrorKind, FileSystem, FileSystemExt, Layout,
+    testing::{conformance, doctor_with_env, open_with_env},
+};
+use prefixfs_testkit::{Bucket, Minio, S3Server};
+
+use super::{assert_refused, path, rig::random_bytes};
+
+const BOTH: &[Layout] = &[Layout::Plain, Layout::Volume];
+
+async fn check_store(scheme: &str, env: Vec<(&str, String)>, safe: &[Layout]) {
+    let bucket = format!("{scheme}://{}", Bucket::NAME);
+    let diagnosis = doctor_with_env(&bucket, env.clone()).await.unwrap();
+    assert_eq!(diagnosis.safe_layouts, safe, "{diagnosis:?}");
+    let missing = open_with_env(&format!("{scheme}://no-such-bucket/p"), env.clone()).await;
+    assert_refused(missing, ErrorKind::InvalidInput, "bucket does not exist");
+
+    for layout in safe {
+        let url = format!("{bucket}/{layout}?layout={layout}");
+        let open =
+            async |options| open_with_env(&format!("{url}&{options}"), env.clone()).await.unwrap();
+        let fs = open("").await;
+        conformance::run(&fs).await;
+
+        let data = random_bytes(17 << 20);
+        fs.write(&path("large"), data.clone()).await.unwrap();
+        fs.rename(&path("large"), &path("moved")).await.unwrap();
+        fs.close().await.unwrap();
+        assert!(open("read_only").await.read(&path("moved")).await.unwrap() == data);
+        fs.delete(&path("moved")).await.unwrap();
+        conformance::run_reopening(&fs, async || open("read_only").await).await;
+    }
+}
+
+#[tokio::test]
+async fn seaweedfs_holds_both_layouts() {
+    let Some(server) = S3Server::seaweedfs() else { return };
+    check_store("s3", server.env(), BOTH).await;
+}
+
+#[cfg(feature = "azure")]
+#[tokio::test]
+async fn azurite_holds_both_layouts() {
+    let Some(server) = prefixfs_testkit::Azurite::start() else { return };
+    check_store("az", server.env(), BOTH).await;
+}
+
+#[tokio::test]
+async fn garage_holds_plain_and_is_refused_as_a_volume() {
+    let Some(server) = S3Server::garage() else { return };
+    check_store("s3", server.env(), &[Layout::Plain]).await;
+    let url = format!("{}?layout=volume", server.fresh_url());
+    let volume = open_with_env(&url, server.env()).await.unwrap();
+    assert_refused(volume.mkdirs(&path("d")).await, ErrorKind::Unsupported, "create-if-absent");
+}
+
+#[tokio::test]
+async fn the_doctor_finds_no_fault_in_minio() {
+    let Some(bucket) = Minio::shared() else { return };
+    let diagnosis = doctor_with_env(&bucket.fresh_url(), bucket.env()).await.unwrap();
+    assert!(diagnosis.checks.iter().all(|check| check.failure.is_none()), "{diagnosis:?}");
+}
