@@ -1,0 +1,25 @@
+# docs/building.md describes the targets and the variables. The work is done in scripts/.
+
+# Plain assignments, because environments use these names for other things. The command line wins.
+BUILD = build
+PROFILE =
+FEATURES =
+PREFIX = /usr/local
+URL =
+SUITES =
+BENCH_ARGS =
+WITH_ROCKSDB = yes
+
+# Keeps a `$` in a URL from being expanded.
+override URL := $(value URL)
+export BUILD PROFILE FEATURES PREFIX URL SUITES BENCH_ARGS WITH_ROCKSDB
+
+.PHONY: lib demo test bench install check-package header clean
+.NOTPARALLEL:
+
+lib demo test bench install check-package header:
+	@bash scripts/$@.sh
+
+clean:
+	rm -rf -- "$$BUILD"
+	cargo clean

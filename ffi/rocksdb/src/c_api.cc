@@ -1,0 +1,107 @@
+// The entry points for RocksDB's C API.
+
+#include <prefixfs_rocksdb.h>
+#include <prefixfs_rocksdb_c.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "open.h"
+
+namespace prefixfs {
+namespace {
+
+// Stops every way of opening a database.
+class RefusingFileSystem final : public rocksdb::FileSystemWrapper {
+ public:
+  RefusingFileSystem() : FileSystemWrapper(FileSystem::Default()) {}
+  const char* Name() const override { return "prefixfs-refusing"; }
+
+  IOStatus CreateDirIfMissing(const std::string&, const IOOptions&, IODebugContext*) override {
+    return Refusal();
+  }
+  IOStatus LockFile(const std::string&, const IOOptions&, rocksdb::FileLock**,
+                    IODebugContext*) override {
+    return Refusal();
+  }
+  IOStatus GetChildren(const std::string&, const IOOptions&, std::vector<std::string>*,
+                       IODebugContext*) override {
+    return Refusal();
+  }
+  IOStatus NewSequentialFile(const std::string&, const FileOptions&,
+                             std::unique_ptr<rocksdb::FSSequentialFile>*,
+                             IODebugContext*) override {
+    return Refusal();
+  }
+  IOStatus NewWritableFile(const std::string&, const FileOptions&,
+                           std::unique_ptr<rocksdb::FSWritableFile>*, IODebugContext*) override {
+    return Refusal();
+  }
+
+ private:
+  static IOStatus Refusal() {
+    return IOStatus::IOError("prefixfs_rocksdb_options_set_url failed on these options");
+  }
+};
+
+rocksdb::Env* RefusingEnv() {
+  static auto* const env =
+      rocksdb::NewCompositeEnv(std::make_shared<RefusingFileSystem>()).release();
+  return env;
+}
+
+// The C API has no way to wrap an Env of ours, so we replace the one in a handle that it made.
+// The handle starts with its Env pointer, which CheckEnvHandles confirms.
+rocksdb::Env*& EnvIn(rocksdb_env_t* handle) { return *reinterpret_cast<rocksdb::Env**>(handle); }
+
+Status CheckEnvHandles() {
+  rocksdb_env_t* handle = rocksdb_create_default_env();
+  const bool as_expected = EnvIn(handle) == rocksdb::Env::Default();
+  rocksdb_env_destroy(handle);
+  return as_expected ? Status::OK()
+                     : Status::NotSupported("prefixfs: this RocksDB's rocksdb_env_t is not known");
+}
+
+void Report(const Status& status, char** errptr) {
+  if (status.ok() || errptr == nullptr) return;
+  free(*errptr);
+  *errptr = strdup(status.ToString().c_str());
+}
+
+Status SetUrl(rocksdb_options_t* options, const char* url) {
+  if (options == nullptr) return Status::InvalidArgument("prefixfs: the options are null");
+  if (Status checked = CheckEnvHandles(); !checked.ok()) return checked;
+  // A default handle does not own its Env.
+  rocksdb_env_t* handle = rocksdb_create_default_env();
+  EnvIn(handle) = RefusingEnv();
+  Status opened = url != nullptr ? SharedEnv(url, &EnvIn(handle))
+                                 : Status::InvalidArgument("prefixfs: the URL is null");
+  rocksdb_options_set_env(options, handle);
+  rocksdb_env_destroy(handle);
+  return opened;
+}
+
+Status CreateEnv(const char* url, rocksdb_env_t** handle) {
+  if (url == nullptr) return Status::InvalidArgument("prefixfs: the URL is null");
+  if (Status checked = CheckEnvHandles(); !checked.ok()) return checked;
+  std::unique_ptr<rocksdb::Env> env;
+  if (Status opened = NewEnv(url, &env); !opened.ok()) return opened;
+  // This kind of handle owns its Env.
+  *handle = rocksdb_create_mem_env();
+  delete EnvIn(*handle);
+  EnvIn(*handle) = env.release();
+  return Status::OK();
+}
+
+}  // namespace
+}  // namespace prefixfs
+
+void prefixfs_rocksdb_options_set_url(rocksdb_options_t* options, const char* url, char** errptr) {
+  prefixfs::Report(prefixfs::SetUrl(options, url), errptr);
+}
+
+rocksdb_env_t* prefixfs_rocksdb_env_create(const char* url, char** errptr) {
+  rocksdb_env_t* handle = nullptr;
+  prefixfs::Report(prefixfs::CreateEnv(url, &handle), errptr);
+  return handle;
+}

@@ -1,0 +1,156 @@
+#include "info_log.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cinttypes>
+#include <cstdio>
+#include <ctime>
+#include <thread>
+#include <utility>
+
+namespace prefixfs {
+namespace {
+
+constexpr size_t kMaxWaitingBytes = 4 << 20;
+constexpr size_t kMaxMessageBytes = 64 << 10;
+// Where a sync is needed it uploads the whole log again.
+constexpr std::chrono::seconds kSyncInterval{60};
+
+// The same columns as on a local disk, for the tools that parse them.
+std::string LinePrefix() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  tm local{};
+  localtime_r(&now.tv_sec, &local);
+  char text[96];
+  const size_t used = strftime(text, sizeof text, "%Y/%m/%d-%H:%M:%S", &local);
+  snprintf(text + used, sizeof text - used, ".%06ld %" PRIu64 " ", now.tv_nsec / 1000,
+           rocksdb::Env::Default()->GetThreadID());
+  return text;
+}
+
+std::string FormatLine(const char* format, va_list arguments) {
+  va_list copy;
+  va_copy(copy, arguments);
+  const size_t wanted = std::max(vsnprintf(nullptr, 0, format, copy), 0);
+  va_end(copy);
+  const size_t length = std::min(wanted, kMaxMessageBytes);
+  std::string line = LinePrefix();
+  const size_t start = line.size();
+  line.resize(start + length);
+  vsnprintf(line.data() + start, length + 1, format, arguments);
+  if (line.back() != '\n') line += '\n';
+  return line;
+}
+
+}  // namespace
+
+class InfoLogs::Logger final : public rocksdb::Logger {
+ public:
+  Logger(std::shared_ptr<InfoLogs> logs, File* file) : logs_(std::move(logs)), file_(file) {}
+  ~Logger() override { CloseImpl().PermitUncheckedError(); }
+
+  using rocksdb::Logger::Logv;
+  void Logv(const char* format, va_list arguments) override {
+    if (logs_->IsInherited()) return;
+    const std::string line = FormatLine(format, arguments);
+    size_bytes_ += line.size();
+    const std::lock_guard lock(logs_->mutex_);
+    if (file_ != nullptr) logs_->Queue(*file_, line);
+  }
+
+  size_t GetLogFileSize() const override { return size_bytes_; }
+
+ private:
+  Status CloseImpl() override {
+    if (logs_->IsInherited()) return Status::OK();
+    const std::lock_guard lock(logs_->mutex_);
+    if (file_ != nullptr) logs_->QueueClose(*std::exchange(file_, nullptr));
+    return Status::OK();
+  }
+
+  const std::shared_ptr<InfoLogs> logs_;
+  File* file_;  // Null once closed.
+  std::atomic<size_t> size_bytes_{0};
+};
+
+std::shared_ptr<rocksdb::Logger> InfoLogs::Add(Owned<prefixfs_writer> writer) {
+  const std::lock_guard lock(mutex_);
+  File& file = files_.emplace_back();
+  file.writer = std::move(writer);
+  if (!std::exchange(running_, true)) std::thread(&InfoLogs::Run, shared_from_this()).detach();
+  return std::make_shared<Logger>(shared_from_this(), &file);
+}
+
+void InfoLogs::Resume() {
+  const std::lock_guard lock(mutex_);
+  // The last lines of a closed log belong to a database that has gone.
+  for (File& file : files_) file.paused = file.paused && file.closed;
+  has_work_ = true;
+  wake_.notify_one();
+}
+
+void InfoLogs::Queue(File& file, std::string_view line) {
+  if (file.waiting.size() + line.size() > kMaxWaitingBytes) {
+    ++file.dropped_lines;
+    return;
+  }
+  file.waiting += line;
+  has_work_ = true;
+  wake_.notify_one();
+}
+
+void InfoLogs::QueueClose(File& file) {
+  file.closed = true;
+  has_work_ = true;
+  wake_.notify_one();
+}
+
+void InfoLogs::Run() {
+  std::unique_lock lock(mutex_);
+  while (!files_.empty()) {
+    wake_.wait_for(lock, kSyncInterval, [this] { return has_work_; });
+    has_work_ = false;
+    lock.unlock();
+    Write(Pass::kBackground);
+    lock.lock();
+  }
+  running_ = false;
+}
+
+void InfoLogs::Write(Pass pass) {
+  if (IsInherited()) return;
+  const std::lock_guard writing(write_mutex_);
+  std::unique_lock lock(mutex_);
+  for (auto file = files_.begin(); file != files_.end();) {
+    file = WriteFile(*file, pass, lock) ? files_.erase(file) : std::next(file);
+  }
+}
+
+// Failures are dropped: a log has nowhere to report them, and must not stop its database.
+bool InfoLogs::WriteFile(File& file, Pass pass, std::unique_lock<std::mutex>& lock) {
+  std::string text;
+  if (!file.paused) {
+    text.swap(file.waiting);
+    if (const size_t dropped = std::exchange(file.dropped_lines, 0); dropped > 0) {
+      text += LinePrefix() + "prefixfs dropped " + std::to_string(dropped) + " lines here\n";
+    }
+  }
+  if (pass == Pass::kPause) file.paused = true;
+  const bool closed = file.closed;
+  lock.unlock();
+  if (!text.empty()) (void)Call(prefixfs_writer_append, file.writer, text.data(), text.size());
+  const bool sync_is_due = needs_sync_ && Clock::now() - file.synced_at >= kSyncInterval;
+  if (closed) {
+    // A volume stores a dropped file by itself. Closing would cost the next sync a round trip.
+    if (needs_sync_) (void)Call(prefixfs_writer_close, file.writer);
+    file.writer.reset();
+  } else if (sync_is_due && pass == Pass::kBackground) {
+    (void)Call(prefixfs_writer_sync, file.writer);
+    file.synced_at = Clock::now();
+  }
+  lock.lock();
+  return closed;
+}
+
+}  // namespace prefixfs

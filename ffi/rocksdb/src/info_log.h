@@ -1,0 +1,67 @@
+// The engine's info LOG, written in the background so that the engine never waits for it.
+
+#pragma once
+
+#include <unistd.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <string_view>
+
+#include "call.h"
+
+namespace prefixfs {
+
+// The info logs of one file system. Its thread runs while any of them is open.
+class InfoLogs : public std::enable_shared_from_this<InfoLogs> {
+ public:
+  // `needs_sync` says that appended bytes stay in this process until they are synced.
+  explicit InfoLogs(bool needs_sync) : needs_sync_(needs_sync) {}
+
+  std::shared_ptr<rocksdb::Logger> Add(Owned<prefixfs_writer> writer);
+
+  // Appends the waiting lines and finishes the closed logs, on this thread.
+  void Drain() { Write(Pass::kDrain); }
+
+  // Drains, then holds back the open logs' further lines. They are lost if no Resume follows.
+  void Pause() { Write(Pass::kPause); }
+  void Resume();
+
+ private:
+  class Logger;
+  using Clock = std::chrono::steady_clock;
+  enum class Pass { kBackground, kDrain, kPause };
+
+  struct File {
+    // Guarded by write_mutex_.
+    Owned<prefixfs_writer> writer;
+    Clock::time_point synced_at = Clock::now();
+    // Guarded by mutex_.
+    std::string waiting;
+    size_t dropped_lines = 0;
+    bool paused = false;
+    bool closed = false;
+  };
+
+  // A forked child has the mutexes, perhaps locked, and not the thread that would release them.
+  bool IsInherited() const { return getpid() != process_; }
+  void Queue(File& file, std::string_view line);
+  void QueueClose(File& file);
+  void Run();
+  void Write(Pass pass);
+  // Returns whether the file is finished.
+  bool WriteFile(File& file, Pass pass, std::unique_lock<std::mutex>& lock);
+
+  const bool needs_sync_;
+  const pid_t process_ = getpid();
+  std::mutex write_mutex_;  // Held across I/O, and taken before mutex_.
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::list<File> files_;
+  bool has_work_ = false;
+  bool running_ = false;
+};
+
+}  // namespace prefixfs

@@ -1,0 +1,59 @@
+set(PREFIXFS_CLI prefixfs CACHE STRING "The prefixfs command, for fsck")
+
+add_executable(prefixfs_rocksdb_tests
+  main.cc harness.cc c_api.cc copies.cc crash.cc faults.cc file_system.cc processes.cc rescale.cc
+  tables.cc volumes.cc wal.cc)
+target_link_libraries(prefixfs_rocksdb_tests PRIVATE prefixfs_rocksdb prefixfs_workload)
+target_compile_options(prefixfs_rocksdb_tests PRIVATE -O0)
+set_target_properties(prefixfs_rocksdb_tests PROPERTIES
+  UNITY_BUILD ON
+  UNITY_BUILD_BATCH_SIZE 0
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+
+add_executable(prefixfs_c_example ../examples/c_api.c)
+target_link_libraries(prefixfs_c_example PRIVATE prefixfs_rocksdb)
+
+set(tests $<TARGET_FILE:prefixfs_rocksdb_tests>)
+set(plugin $<TARGET_FILE:prefixfs_rocksdb>)
+set(programs "${CMAKE_CURRENT_SOURCE_DIR}/programs.sh")
+
+function(prefixfs_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    TIMEOUT 600
+    SKIP_RETURN_CODE 77
+    ENVIRONMENT "AWS_EC2_METADATA_DISABLED=true;PREFIXFS_CLI=${PREFIXFS_CLI}")
+endfunction()
+
+function(prefixfs_minio_test name)
+  prefixfs_test(${name} ${programs} minio ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS minio)
+endfunction()
+
+prefixfs_test(features_memory ${tests} --store memory)
+prefixfs_test(exports ${programs} exports ${plugin})
+prefixfs_test(demo ${programs} demo $<TARGET_FILE:prefixfs_demo>)
+prefixfs_test(c_example ${programs} counter $<TARGET_FILE:prefixfs_c_example>)
+prefixfs_minio_test(demo_minio -- ${programs} demo $<TARGET_FILE:prefixfs_demo>)
+prefixfs_minio_test(rescale -- ${tests} --store s3 --suite rescale)
+foreach(layout plain volume)
+  prefixfs_test(features_file_${layout} ${tests} --store file --layout ${layout})
+  prefixfs_minio_test(features_minio_${layout} -- ${tests} --store s3 --layout ${layout})
+  prefixfs_minio_test(faults_${layout} --proxy -- ${tests} --store s3 --suite faults --layout ${layout})
+  prefixfs_minio_test(crash_${layout} --lose-replies 0.05 --
+    ${tests} --store s3 --suite crash --layout ${layout} --kills 6 --restart-server)
+endforeach()
+
+# The plugin can be preloaded only into tools of the same RocksDB, which Debian has and conda has not.
+if(ROCKSDB_LIB_DIR IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+  prefixfs_test(stock_tools ${programs} stock_tools ${plugin} "${ROCKSDB_INCLUDE_DIR}/../bin")
+endif()
+
+# The rocksdb crate binds the C API of release 11.
+file(STRINGS "${ROCKSDB_INCLUDE_DIR}/rocksdb/version.h" major REGEX "define ROCKSDB_MAJOR")
+string(REGEX MATCH "[0-9]+" major "${major}")
+if(major GREATER_EQUAL 11)
+  prefixfs_test(rust_example ${CMAKE_COMMAND} -E env
+    "ROCKSDB_LIB_DIR=${ROCKSDB_LIB_DIR}" "PREFIXFS_LIB_DIR=$<TARGET_FILE_DIR:prefixfs_rocksdb>"
+    ${programs} rust "${PROJECT_SOURCE_DIR}/examples/rust/Cargo.toml" "${PROJECT_BINARY_DIR}/rust")
+endif()

@@ -1,0 +1,172 @@
+// Several processes on one prefix: readers beside a writer, and one writer after another.
+
+#include <rocksdb/convenience.h>
+
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "harness.h"
+
+namespace prefixfs::test {
+namespace {
+
+// A writer in another process, which goes on one step at a time.
+class Primary {
+ public:
+  explicit Primary(Rig& rig)
+      : signal_(rig.Local("step")), process_(RoleCommand("WriteInSteps", {rig.Url(), signal_})) {}
+
+  // Returns the keys that the database then holds.
+  KeyRange Step() {
+    std::ofstream(signal_).close();
+    std::string end;
+    CHECK(process_.ReadLine(&end));
+    return {0, std::stoull(end)};
+  }
+
+  static constexpr int kSteps = 5;
+
+ private:
+  const std::string signal_;
+  Process process_;
+};
+
+ROLE(WriteInSteps) {
+  const auto env = OpenEnv(arguments.at(0));
+  auto db = std::make_unique<Db>(OptionsFor(env.get()));
+  const auto await_signal = [&] {
+    WaitUntil("the next step", [&] { return std::filesystem::remove(arguments.at(1)); });
+  };
+  for (uint64_t step = 0; step < Primary::kSteps; ++step) {
+    await_signal();
+    const uint64_t first = step * 100;
+    // Steps 0 and 1 grow one WAL, 2 and 3 grow the MANIFEST too, and 4 replaces both.
+    if (step == 2 || step == 3) db->PutAndFlush({first - 10, first});
+    if (step == 3) db->Compact();
+    if (step == 4) {
+      db->Close();
+      db = std::make_unique<Db>(OptionsFor(env.get()));
+    }
+    db->Put({first, first + 100});
+    puts(std::to_string(first + 100).c_str());
+  }
+  await_signal();
+}
+
+void ExpectNoWrites(Env* env) {
+  for (const char* name : {"put_requests", "copy_requests", "delete_requests"}) {
+    CHECK_THAT(Metric(env, name), ==, 0);
+  }
+}
+
+TEST(AReadOnlyInstanceSeesALiveDatabase, kProcesses) {
+  Primary primary(rig);
+  KeyRange keys = primary.Step();
+  rig.Reopen("&read_only=true");
+  for (int step = 1; step < Primary::kSteps; ++step) {
+    Db::ReadOnly(rig.options()).Expect(keys);
+    keys = primary.Step();
+  }
+  const Status refused = Db::TryOpen(rig.options());
+  CHECK(refused.IsIOError() && Contains(refused.ToString(), "read"));
+  CHECK_STATUS(rig.env()->RenameFile("/db/CURRENT", "/db/CURRENT.old.1"), IsIOError);
+  ExpectNoWrites(rig.env());
+}
+
+TEST(ASecondaryCatchesUp, kProcesses) {
+  Primary primary(rig);
+  KeyRange keys = primary.Step();
+  rig.Reopen("&read_only=true");
+  Db secondary = Db::Secondary(rig.options(), "/secondary");
+  secondary.Expect(keys);
+  for (int step = 1; step < Primary::kSteps; ++step) {
+    keys = primary.Step();
+    CHECK_OK(secondary->TryCatchUpWithPrimary());
+    secondary.Expect(keys);
+  }
+  if (rig.is_volume()) {
+    const uint64_t before = Metric(rig.env(), "list_requests");
+    CHECK_OK(secondary->TryCatchUpWithPrimary());
+    CHECK_THAT(Metric(rig.env(), "list_requests") - before, <=, 2);
+  }
+  secondary.Close();
+  ExpectNoWrites(rig.env());
+}
+
+TEST(ASecondaryNeedsNoLogOfItsOwn, kProcesses) {
+  Db(rig.options()).Put({0, 10});
+  Db::Secondary(rig.options(), "/used").Expect({0, 10});
+  rig.Reopen("&read_only=true");
+  for (const size_t roll_at_bytes : {0, 1000}) {
+    Options options = rig.options();
+    options.max_log_file_size = roll_at_bytes;
+    for (const char* path : {"/used", "/new"}) Db::Secondary(options, path).Expect({0, 10});
+  }
+}
+
+// Arguments: the URL, the first key, and how to end.
+ROLE(WriteTenKeys) {
+  Env* const never_freed = OpenEnv(arguments.at(0)).release();
+  const uint64_t first = std::stoull(arguments.at(1));
+  const std::string& ending = arguments.at(2);
+  Db db(OptionsFor(never_freed));
+  db.Expect({0, first});
+  db.Put({first, first + 10});
+  if (ending == "crash") _exit(0);
+  db.Close();
+  if (ending == "destroy") CHECK_OK(rocksdb::DestroyDB("/db", OptionsFor(never_freed)));
+  if (ending != "linger") return;
+  // Long enough for a stray append to be committed. No exit handler runs.
+  std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+  _exit(0);
+}
+
+TEST(ASecondWriterFencesTheFirst, kVolume | kProcesses) {
+  const auto from_registry = [&] {
+    Env* env = nullptr;
+    CHECK_OK(Env::CreateFromString({}, "prefixfs:" + rig.Url(), &env));
+    return OptionsFor(env);
+  };
+  {
+    Db first(from_registry());
+    first.Put({0, 10});
+    Run(RoleCommand("WriteTenKeys", {rig.Url(), "10", "return"}));
+    CHECK_STATUS(first.PutSynced(100), IsIOFenced);
+    CHECK(!first->Resume().ok());
+    CHECK_STATUS(first.PutSynced(101), IsIOFenced);
+  }
+  const Options options = from_registry();
+  Db(options).Expect({0, 20});
+  CHECK_OK(Close(*options.env->GetFileSystem()));
+}
+
+TEST(AnotherOwnerWaitsForANormalClose, kVolume | kProcesses) {
+  Run(RoleCommand("WriteTenKeys", {rig.Url("&owner=a"), "0", "crash"}));
+  rig.Reopen("&owner=b");
+  CHECK_STATUS(Db::TryOpen(rig.options()), IsIOError);
+  Run(RoleCommand("WriteTenKeys", {rig.Url("&owner=a"), "10", "linger"}));
+  rig.Reopen("&owner=b");
+  Db(rig.options()).Expect({0, 20});
+}
+
+TEST(ANormalExitKeepsTheLastChanges, kProcesses) {
+  const auto owner = [&](const std::string& name) {
+    return rig.is_volume() ? "&owner=" + name : "";
+  };
+  Run(RoleCommand("WriteTenKeys", {rig.Url(owner("a")), "0", "return"}));
+  CHECK(Contains(Contents(rig.env(), "/db/LOG"), "Shutdown"));
+  Run(RoleCommand("WriteTenKeys", {rig.Url(owner("b")), "10", "destroy"}));
+  rig.Reopen(owner("c"));
+  CHECK_STATUS(rig.env()->FileExists("/db"), IsNotFound);
+  CHECK_OK(Db::TryOpen(rig.options()));
+}
+
+TEST(OpeningClaimsBeforeItReads, kVolume | kProcesses) {
+  Options options = rig.options();
+  Run(RoleCommand("WriteTenKeys", {rig.Url(), "0", "crash"}));
+  Db(options).Expect({0, 10});
+}
+
+}  // namespace
+}  // namespace prefixfs::test
