@@ -6,6 +6,10 @@ use crate::ContentId;
 
 /// Adds under a millisecond to a request, and matches the blocks that a volume verifies.
 pub(super) const BLOCK_BYTES: u64 = 64 << 10;
+/// Ranges this close share a request.
+const JOIN_GAP_BYTES: u64 = 2 * BLOCK_BYTES;
+/// For all the gaps of one call, so that many small ranges never hold a whole large file in memory.
+const MAX_BRIDGED_BYTES: u64 = 4 << 20;
 
 /// Names a block. Its value is any prefix of it, since content grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +46,22 @@ pub(super) fn requests_of(
         start = request.end;
         (!request.is_empty()).then_some(request)
     })
+}
+
+/// The fewest sorted ranges that cover `ranges` and bridge only small gaps.
+pub(super) fn join(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_unstable_by_key(|range| range.start);
+    let mut spare_bytes = MAX_BRIDGED_BYTES;
+    ranges.dedup_by(|next, joined| {
+        let gap = next.start.saturating_sub(joined.end);
+        let is_near = gap <= JOIN_GAP_BYTES.min(spare_bytes);
+        if is_near {
+            spare_bytes -= gap;
+            joined.end = joined.end.max(next.end);
+        }
+        is_near
+    });
+    ranges
 }
 
 #[cfg(test)]

@@ -16,6 +16,8 @@ const MAX_IN_FLIGHT_BLOCKS: u64 = 4096;
 /// Every semaphore here counts blocks.
 pub(super) struct Budget {
     pub cached_bytes: u64,
+    /// A larger file would only push itself, and everything else, out of the cache.
+    pub max_file_bytes: u64,
     /// The most that all scans together may hold and not yet have read.
     pub readahead_bytes: u64,
     pub max_request_bytes: u64,
@@ -42,15 +44,17 @@ impl Budget {
         let tails = blocks / 32;
         let cached_bytes = blocks.saturating_sub(in_flight + tails) * BLOCK_BYTES;
         let max_request_blocks = 1 << (in_flight / 4).clamp(1, MAX_REQUEST_BLOCKS).ilog2();
+        let max_file_bytes = cached_bytes.max(disk_bytes);
         let resident = match in_flight / 2 {
             0 => 0,
-            _ => cached_bytes.max(disk_bytes) / BLOCK_BYTES / 4 * 3,
+            _ => max_file_bytes / BLOCK_BYTES / 4 * 3,
         };
         let semaphore = |blocks: u64| {
             Arc::new(Semaphore::new(blocks.min(Semaphore::MAX_PERMITS as u64) as usize))
         };
         Self {
             cached_bytes,
+            max_file_bytes,
             readahead_bytes: (cached_bytes / 4).min(in_flight * BLOCK_BYTES),
             max_request_bytes: max_request_blocks * BLOCK_BYTES,
             in_flight: semaphore(in_flight),

@@ -129,6 +129,11 @@ impl Source {
         self.start_unasked(&bytes, self.cache.budget.background(&bytes).await);
     }
 
+    /// Waits for the requests under way that hold all of a range, whatever comes of them.
+    pub(super) async fn wait_for_flights(&self, bytes: &Range<u64>) {
+        drop(collect(self.claim(bytes).unwrap_or_default(), bytes).await);
+    }
+
     fn start_unasked(&self, bytes: &Range<u64>, room: Room) {
         let (_, requested_bytes) = self.start(bytes, room);
         self.cache.metrics.counters().cache_bytes_prefetched.add(requested_bytes);
@@ -205,13 +210,12 @@ impl Source {
             tier = Tier::Store;
         }
         let blocks: Vec<_> = found.into_iter().flatten().collect();
-        for (index, block) in run.clone().zip(&blocks) {
-            self.cache.memory.insert(self.key(index), block.clone());
-        }
+        let keys = run.clone().map(|index| self.key(index));
+        self.cache.keep_in_memory(keys.zip(blocks.iter().cloned()));
         Ok(Fetched { first_index: run.start, blocks, tier })
     }
 
-    async fn read_exactly(&self, offset: u64, len: usize) -> Result<Bytes> {
+    pub(super) async fn read_exactly(&self, offset: u64, len: usize) -> Result<Bytes> {
         let data = self.reader.read_at(offset, len).await?;
         if data.len() != len {
             let message = format!("a read of {len} bytes at {offset} gave {}", data.len());

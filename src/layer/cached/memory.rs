@@ -42,6 +42,10 @@ impl Memory {
         Self(Cache::with_options(options, BySize, Default::default(), DefaultLifecycle::default()))
     }
 
+    pub(super) fn spare_bytes(&self) -> u64 {
+        self.0.capacity().saturating_sub(self.0.weight())
+    }
+
     /// The block, if at least `min_len` bytes of it are here.
     pub(super) fn get(&self, key: Key, min_len: usize) -> Option<Bytes> {
         self.0.get(&key).filter(|block| block.len() >= min_len)

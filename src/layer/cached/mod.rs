@@ -8,15 +8,17 @@ mod memory;
 mod readahead;
 mod reader;
 mod starts;
+mod stream;
 mod writer;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
 use self::{
-    budget::Budget, disk::Disk, fetch::Flights, memory::Memory, readahead::Windows,
-    reader::CachedReader, starts::Starts, writer::CachedWriter,
+    block::Key, budget::Budget, disk::Disk, fetch::Flights, memory::Memory, readahead::Windows,
+    reader::CachedReader, starts::Starts, stream::Stream, writer::CachedWriter,
 };
 use crate::{
     Capabilities, DirEntry, FileLock, FileReader, FileSystem, FileWriter, Metadata, Metrics, Path,
@@ -60,8 +62,16 @@ struct Cache {
     disk: Option<Arc<Disk>>,
     flights: Flights,
     starts: Starts,
+    stream: Stream,
     windows: Windows,
     metrics: Metrics,
+}
+
+impl Cache {
+    fn keep_in_memory(&self, blocks: impl Iterator<Item = (Key, Bytes)>) {
+        blocks.for_each(|(key, block)| self.memory.insert(key, block));
+        self.stream.yield_to(&self.memory);
+    }
 }
 
 impl<F: FileSystem> Cached<F> {
@@ -75,6 +85,7 @@ impl<F: FileSystem> Cached<F> {
             windows: Windows::new(budget.readahead_bytes, budget.max_request_bytes),
             flights: Flights::default(),
             starts: Starts::default(),
+            stream: Stream::default(),
             budget,
             disk,
             metrics,

@@ -12,7 +12,7 @@ use super::block::BLOCK_BYTES;
 /// A run of adjacent reads this long is taken for a scan.
 const SCAN_BYTES: u64 = 8 << 10;
 /// A scan's window is this many times what it has read. A round trip costs as much as megabytes, so it grows fast.
-const GROWTH: u64 = 16;
+pub(super) const GROWTH: u64 = 16;
 /// How many runs are followed in a file, which an engine reads from many threads.
 const RUNS: usize = 8;
 
@@ -40,12 +40,13 @@ impl Runs {
         Self { runs: Vec::new(), file_bytes }
     }
 
-    /// Records a read. If the run it continues needs more, `fetch` gets the range and returns how far it got.
+    /// Records a read. If the run it continues needs more, `fetch` gets the range and the bytes that the run has read, and
+    /// returns how far it got.
     pub(super) fn note(
         &mut self,
         read: &Range<u64>,
         windows: &Windows,
-        fetch: impl FnOnce(Range<u64>) -> u64,
+        fetch: impl FnOnce(Range<u64>, u64) -> u64,
     ) {
         let most_of_file = self.file_bytes - self.file_bytes / 8;
         let run = self.continued_by(read);
@@ -66,7 +67,7 @@ impl Runs {
             run.max_window_bytes = windows.share(&mut run.round);
             let wanted = run.wanted(windows);
             if !wanted.is_empty() {
-                run.requested_until = fetch(wanted.clone());
+                run.requested_until = fetch(wanted.clone(), run.read_bytes);
                 windows.spend(run.requested_until - wanted.start);
             }
         }
@@ -163,7 +164,7 @@ mod tests {
     /// Reads 4 KiB, and returns how far past it the request that it caused reaches.
     fn read(runs: &mut Runs, windows: &Windows, offset: u64) -> u64 {
         let mut ahead = 0;
-        runs.note(&(offset..offset + 4096), windows, |wanted| {
+        runs.note(&(offset..offset + 4096), windows, |wanted, _| {
             ahead = wanted.end - offset - 4096;
             wanted.end
         });

@@ -21,25 +21,20 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
     Cache,
-    block::{BLOCK_BYTES, blocks_of, requests_of, within},
+    block::{BLOCK_BYTES, blocks_of, join, requests_of, within},
     fetch::{Source, Tier},
     readahead::Runs,
+    stream::Streamed,
 };
 use crate::{ContentId, Error, ErrorKind, FileReader, Result};
 
 const CONCURRENT_REQUESTS: usize = 16;
 const CONCURRENT_RANGES: usize = 64;
-/// Ranges this close share a request.
-const JOIN_GAP_BYTES: u64 = 2 * BLOCK_BYTES;
-/// For all the gaps of one call, so that many small ranges never hold a whole large file in memory.
-const MAX_BRIDGED_BYTES: u64 = 4 << 20;
 /// A scan of a short file spends most of its time waiting for the first request, which is therefore kept small.
 const SHORT_FILE_BYTES: u64 = 16 << 20;
 const SHORT_REQUEST_BYTES: u64 = 1 << 20;
 /// An engine that guesses where a file's footer starts guesses a little differently each time.
 const TAIL_MARGIN_BYTES: u64 = 4 << 10;
-/// The end of a whole file is fetched apart from the rest, so that opening a table never waits for a large request.
-const TAIL_BYTES: u64 = 2 * BLOCK_BYTES;
 /// A file is fetched whole after this many misses, and one more for each `BYTES_PER_MISS` of its size. Looking up a
 /// table's first and last key stays below it.
 const MISSES_BEFORE_WHOLE: u64 = 3;
@@ -51,6 +46,15 @@ pub(super) struct CachedReader {
     /// The reads that had to start a request of their own.
     misses: AtomicU64,
     whole: OnceLock<WholeFetch>,
+    may_stream: bool,
+}
+
+impl Drop for CachedReader {
+    fn drop(&mut self) {
+        if self.may_stream {
+            self.source.cache.stream.end(&self.source);
+        }
+    }
 }
 
 /// Stops, and frees the file's place for another, when the reader goes.
@@ -69,7 +73,8 @@ impl CachedReader {
     pub(super) fn new(cache: Arc<Cache>, inner: Arc<dyn FileReader>, id: ContentId) -> Self {
         let source = Arc::new(Source::new(cache, inner, id));
         let runs = Mutex::new(Runs::new(source.size()));
-        Self { source, runs, misses: AtomicU64::new(0), whole: OnceLock::new() }
+        let may_stream = source.size() > source.cache.budget.max_file_bytes;
+        Self { source, runs, misses: AtomicU64::new(0), whole: OnceLock::new(), may_stream }
     }
 
     /// Fetches the file in the background, once, if it fits beside the other open files that were.
@@ -77,10 +82,14 @@ impl CachedReader {
         let (source, size) = (self.source.clone(), self.size());
         let Some(residence) = source.cache.budget.residence(size) else { return };
         let max_bytes = source.cache.budget.max_request_bytes;
-        let tail = size.saturating_sub(TAIL_BYTES) / BLOCK_BYTES * BLOCK_BYTES;
+        let tail = size.saturating_sub(BLOCK_BYTES) / BLOCK_BYTES * BLOCK_BYTES;
         let (fetch, task) = abortable(async move {
-            for request in requests_of(0..tail, max_bytes).chain(requests_of(tail..size, max_bytes))
-            {
+            // The end comes first and alone, so that opening a table never waits beside large requests.
+            for request in requests_of(tail..size, max_bytes) {
+                source.fetch_in_background(request).await;
+            }
+            source.wait_for_flights(&(tail..size)).await;
+            for request in requests_of(0..tail, max_bytes) {
                 source.fetch_in_background(request).await;
             }
         });
@@ -92,6 +101,9 @@ impl CachedReader {
     /// Starts to fetch as much of a range as there is room for, and returns where it stopped.
     fn speculate(&self, bytes: Range<u64>) -> u64 {
         let present = self.source.clamp(bytes.start, bytes.end - bytes.start);
+        if self.streamed(&present).is_some() {
+            return bytes.end;
+        }
         let most_bytes = self.source.cache.budget.max_request_bytes;
         let is_short = self.size() <= SHORT_FILE_BYTES;
         let request_bytes = if is_short { most_bytes.min(SHORT_REQUEST_BYTES) } else { most_bytes };
@@ -101,8 +113,45 @@ impl CachedReader {
     }
 
     fn read_ahead_of(&self, read: &Range<u64>) {
-        let fetch = |wanted| self.speculate(wanted);
-        self.runs.lock().note(read, &self.source.cache.windows, fetch);
+        let cache = &self.source.cache;
+        if self.may_stream && cache.stream.follow(&self.source, read) {
+            return;
+        }
+        self.runs.lock().note(read, &cache.windows, |wanted, run_bytes| {
+            let run = read.end - run_bytes..read.end;
+            match self.may_stream && cache.stream.adopt(&self.source, run, wanted.start) {
+                true => wanted.start,
+                false => self.speculate(wanted),
+            }
+        });
+    }
+
+    fn streamed(&self, bytes: &Range<u64>) -> Option<Streamed> {
+        self.may_stream.then(|| self.source.cache.stream.find(&self.source, bytes))?
+    }
+
+    /// Fills `buffer` with a range that the stream has fetched already.
+    fn copy_streamed(&self, bytes: &Range<u64>, buffer: &mut [u8]) -> Option<(usize, Tier)> {
+        let parts = self.streamed(bytes)?.parts().now_or_never()?.ok()??;
+        let filled = parts.iter().fold(0, |filled, part| {
+            buffer[filled..][..part.len()].copy_from_slice(part);
+            filled + part.len()
+        });
+        Some((filled, Tier::Memory))
+    }
+
+    /// Fills `buffer` with a range that is in memory or on disk.
+    fn copy_cached(&self, bytes: &Range<u64>, buffer: &mut [u8]) -> Option<(usize, Tier)> {
+        let (mut filled, mut tier) = (0, Tier::Memory);
+        for index in blocks_of(bytes) {
+            let part = self.part_in_memory(index, bytes).or_else(|| {
+                tier = Tier::Disk;
+                self.source.cache.disk.as_ref()?.read(self.source.key(index), within(index, bytes))
+            })?;
+            buffer[filled..][..part.len()].copy_from_slice(&part);
+            filled += part.len();
+        }
+        Some((filled, tier))
     }
 
     fn count(&self, tier: Tier) {
@@ -133,6 +182,23 @@ impl CachedReader {
         Some(if let [only] = &parts[..] { only.clone() } else { parts.concat().into() })
     }
 
+    async fn wait_for(
+        &self,
+        bytes: Range<u64>,
+        streamed: Option<Streamed>,
+    ) -> Result<(Bytes, Tier)> {
+        if let Some(streamed) = streamed {
+            let tier = if streamed.has_arrived() { Tier::Memory } else { Tier::Store };
+            if let Some(data) = streamed.joined().await? {
+                return Ok((data, tier));
+            }
+        }
+        if bytes.start == 0 {
+            self.source.cache.starts.fetch_beside(&self.source);
+        }
+        self.load(bytes).await
+    }
+
     /// Reads a range that lies within the file, in parallel requests if it is long.
     async fn load(&self, bytes: Range<u64>) -> Result<(Bytes, Tier)> {
         let mut data = Vec::new();
@@ -159,22 +225,6 @@ impl CachedReader {
     }
 }
 
-/// The fewest sorted ranges that cover `ranges` and bridge only small gaps.
-fn join(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    ranges.sort_unstable_by_key(|range| range.start);
-    let mut spare_bytes = MAX_BRIDGED_BYTES;
-    ranges.dedup_by(|next, joined| {
-        let gap = next.start.saturating_sub(joined.end);
-        let is_near = gap <= JOIN_GAP_BYTES.min(spare_bytes);
-        if is_near {
-            spare_bytes -= gap;
-            joined.end = joined.end.max(next.end);
-        }
-        is_near
-    });
-    ranges
-}
-
 impl fmt::Debug for CachedReader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("CachedReader").field(&self.source.reader).finish()
@@ -197,15 +247,12 @@ impl FileReader for CachedReader {
         if bytes.is_empty() {
             return Ok(Bytes::new());
         }
+        // Found first, since the stream lets go of what a read finishes.
+        let streamed = self.streamed(&bytes);
         self.read_ahead_of(&bytes);
         let (data, tier) = match self.in_memory(&bytes) {
             Some(data) => (data, Tier::Memory),
-            None => {
-                if bytes.start == 0 {
-                    self.source.cache.starts.fetch_beside(&self.source);
-                }
-                self.load(bytes).await?
-            }
+            None => self.wait_for(bytes, streamed).await?,
         };
         self.count(tier);
         Ok(data)
@@ -239,16 +286,11 @@ impl FileReader for CachedReader {
         if bytes.is_empty() {
             return Some(0);
         }
-        let (mut filled, mut tier) = (0, Tier::Memory);
-        for index in blocks_of(&bytes) {
-            let part = self.part_in_memory(index, &bytes).or_else(|| {
-                tier = Tier::Disk;
-                self.source.cache.disk.as_ref()?.read(self.source.key(index), within(index, &bytes))
-            });
-            let Some(part) = part else { return self.source.reader.try_read_at(offset, buffer) };
-            buffer[filled..][..part.len()].copy_from_slice(&part);
-            filled += part.len();
-        }
+        let copied =
+            self.copy_streamed(&bytes, buffer).or_else(|| self.copy_cached(&bytes, buffer));
+        let Some((filled, tier)) = copied else {
+            return self.source.reader.try_read_at(offset, buffer);
+        };
         self.read_ahead_of(&bytes);
         self.count(tier);
         Some(filled)

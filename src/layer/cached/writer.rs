@@ -71,8 +71,11 @@ impl CachedWriter {
     }
 
     async fn keep(&self, blocks: Vec<(Key, Bytes)>) {
-        blocks.iter().for_each(|(key, block)| self.cache.memory.insert(*key, block.clone()));
-        if let Some(disk) = self.cache.disk.clone().filter(|_| !blocks.is_empty()) {
+        if blocks.is_empty() {
+            return;
+        }
+        self.cache.keep_in_memory(blocks.iter().cloned());
+        if let Some(disk) = self.cache.disk.clone() {
             disk.store(blocks).await;
         }
     }
@@ -102,6 +105,9 @@ impl FileWriter for CachedWriter {
         let id = self.inner.content_id();
         // The size is off if a cancelled call took effect in the meantime.
         if id.is_none() || self.inner.size() != start + data.len() as u64 {
+            return Ok(());
+        }
+        if start >= self.cache.budget.max_file_bytes {
             return Ok(());
         }
         if (tail.id, tail.end) != (id, start) {

@@ -4,6 +4,7 @@ mod conformance;
 mod disk;
 mod reads;
 mod sharing;
+mod streaming;
 mod writes;
 
 use std::{ops::Range, sync::Arc, time::Duration};

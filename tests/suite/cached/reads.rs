@@ -180,9 +180,9 @@ async fn closing_a_reader_stops_its_preload() {
     let mut options = memory(32 * MIB);
     options.preload = true;
     let reader = open(&rig.cached(options), "f").await;
-    tokio::time::sleep(ROUND_TRIP / 2).await;
+    tokio::time::sleep(ROUND_TRIP + ROUND_TRIP / 2).await;
     drop(reader);
-    assert_eq!(rig.reads().await.1, 4 * MIB);
+    assert_eq!(rig.reads().await.1, BLOCK + 4 * MIB, "the end, and then one round of requests");
 }
 
 #[tokio::test(start_paused = true)]
