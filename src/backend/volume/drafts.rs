@@ -35,6 +35,8 @@ pub struct Draft {
     /// In file order, from the end of the file's extents.
     chunks: VecDeque<Chunk>,
     unflushed_since: Option<Instant>,
+    /// When the first byte past the next full chunk came. The rest lingers from then, once that chunk is cut.
+    overflowed_at: Option<Instant>,
 }
 
 struct Chunk {
@@ -149,7 +151,8 @@ impl State {
                 self.cut_chunk(id, named)?;
             }
         }
-        self.draft(id)?.unflushed_since = None;
+        let draft = self.draft(id)?;
+        (draft.unflushed_since, draft.overflowed_at) = (None, None);
         self.retry_uploads(id)?;
         self.drop_draft_if_done(id);
         Ok(())
@@ -229,11 +232,18 @@ impl State {
         let held_back = min / 4;
         loop {
             let from = self.uncut_from(id)?;
-            let end = from + (from / 4 / min * min).clamp(min, max);
-            if end + held_back > self.size(id)? {
+            // A chunk ends on a multiple of its size, as a scan's requests do.
+            let end = (from + 1).next_multiple_of(1 << (from / 4).clamp(min, max).ilog2());
+            let size = self.size(id)?;
+            if size > end {
+                self.draft(id)?.overflowed_at.get_or_insert_with(Instant::now);
+            }
+            if end + held_back > size {
                 return Ok(());
             }
             self.cut_chunk(id, end)?;
+            let draft = self.draft(id)?;
+            draft.unflushed_since = draft.overflowed_at.take();
         }
     }
 

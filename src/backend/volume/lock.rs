@@ -87,11 +87,15 @@ impl State {
         if self.locks.contains(path) {
             return Err(Error::new(ErrorKind::Busy, "the lock is held in this process"));
         }
-        self.prepare_file(path, WriteMode::Append)?;
+        let (_, is_new) = self.prepare_file(path, WriteMode::Append)?;
         self.check_not_ended()?;
         self.locks.insert(path.clone());
         self.set_usage(Usage::Locking)?;
         self.served.take_overturned();
+        if !is_new {
+            // An engine that has been here before reads its files next, which hides this round trip.
+            self.request_commit();
+        }
         Ok(self.durable_seq() < self.reopened_seq)
     }
 }

@@ -228,3 +228,29 @@ async fn committed_changes_leave_the_queue() {
     }
     assert_eq!(writer.store.counts().requests(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_is_written_steadily_is_cut_into_whole_chunks_only() {
+    let bucket = Bucket::default();
+    let writer = bucket.open("v").await;
+    let (file, content) = (writer.create(&path("f")).await.unwrap(), data(1, 512 + 20 * 128 + 32));
+    for piece in content.chunks(16) {
+        file.append(content.slice_ref(piece)).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    seconds(1).await;
+    assert_eq!(bucket.recovered("v").await, files([("f", content)]));
+    assert_eq!(bucket.keys("v/data").await.len(), 8 + 20 + 1);
+}
+
+#[rstest]
+#[tokio::test(start_paused = true)]
+async fn only_a_lock_that_was_there_before_starts_a_commit(#[values(false, true)] was_there: bool) {
+    let writer = Bucket::default().open("v").await;
+    writer.put(if was_there { "LOCK" } else { "other" }, "").await;
+    writer.mkdirs(&path("d")).await.unwrap();
+    let commits = writer.always(Fault::Hold, Verb::Put, "/log/");
+    let _lock = writer.lock(&path("LOCK")).await.unwrap();
+    tokio::time::sleep(Duration::from_millis(1)).await;
+    assert_eq!(commits.fired(), u64::from(was_there));
+}
