@@ -5,6 +5,7 @@
 
 mod borrow;
 mod bucket;
+mod check;
 mod claim;
 mod collect;
 mod commit;
@@ -43,8 +44,9 @@ use tokio::runtime::Handle;
 
 use self::{bucket::Bucket, instance::Instance, namespace::Tree};
 pub use self::{
+    check::Damage,
     collect::Garbage,
-    inspect::{Damage, VolumeInfo, WriterInfo},
+    inspect::{VolumeInfo, WriterInfo},
     options::{TakeOver, VolumeOptions},
     pins::PinInfo,
     snapshots::SnapshotInfo,

@@ -6,7 +6,7 @@ use std::{
     time::SystemTime,
 };
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::{
     Volume,
@@ -37,15 +37,23 @@ pub struct PinInfo {
     pub created: SystemTime,
 }
 
-/// Every pin on a volume.
+pub async fn read_all(bucket: &Bucket) -> Result<BTreeMap<ObjectId, Pin>> {
+    read_chosen(bucket, |_| true).await
+}
+
+/// The pins on a volume whose ids are chosen.
 ///
 /// Protection passes from one pin to another: the new one is written, then the old one goes. A listing that runs beside
 /// that can miss both, so it counts only if all its pins could be read, and the next listing agrees.
-pub async fn read_all(bucket: &Bucket) -> Result<BTreeMap<ObjectId, Pin>> {
-    let mut listed = bucket.list_pins().await?;
+pub async fn read_chosen(
+    bucket: &Bucket,
+    is_chosen: impl Fn(&ObjectId) -> bool + Copy,
+) -> Result<BTreeMap<ObjectId, Pin>> {
+    let list = || bucket.list_pins().map_ok(move |ids| ids.into_iter().filter(is_chosen).collect());
+    let mut listed: Vec<_> = list().await?;
     for _ in 0..MAX_LISTINGS {
         let pins = read(bucket, listed).await?;
-        listed = bucket.list_pins().await?;
+        listed = list().await?;
         if let Some(pins) = pins.filter(|pins| pins.keys().eq(&listed)) {
             return Ok(pins);
         }

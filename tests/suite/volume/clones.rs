@@ -353,3 +353,19 @@ async fn a_copy_of_a_volume_is_not_taken_for_the_original() {
     empty(&a).await;
     assert_eq!(bucket.recovered("b").await, database());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_check_finds_borrowed_data_that_has_lost_its_pin_and_detach_mends_it() {
+    let bucket = Bucket::default();
+    let (a, b) = (source(&bucket, "a").await, bucket.open("b").await);
+    clone_db(b.clone(), a.clone()).await.unwrap();
+    let own_pins = bucket.keys("a/pins").await;
+    clone_db(bucket.open("c").await, a).await.unwrap();
+    assert_eq!(b.check(false).await.unwrap(), []);
+
+    bucket.delete(&own_pins[0]).await;
+    let damage = b.check(false).await.unwrap();
+    assert!(matches!(&damage[..], [only] if only.problem.contains("no pin")), "{damage:?}");
+    b.detach().await.unwrap();
+    assert_eq!(b.check(true).await.unwrap(), []);
+}
