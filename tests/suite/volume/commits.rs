@@ -226,3 +226,35 @@ async fn each_commit_tells_its_time() {
     writer.put("b", "2").await;
     assert!(last_commit() >= before + Duration::from_secs(5));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_record_of_a_newer_format_in_the_next_slot_is_a_fence() {
+    let bucket = Bucket::default();
+    let writer = bucket.open("v").await;
+    writer.put("a", "1").await;
+    let commit = writer.info().commit;
+    let last = bucket.get(&format!("v/log/{commit:020}")).await;
+    bucket.put(&format!("v/log/{:020}", commit + 1), as_version_2(&last)).await;
+    assert_eq!(kind(writer.write(&path("b"), "2".into()).await), ErrorKind::Fenced);
+}
+
+#[tokio::test(start_paused = true)]
+async fn changes_that_were_queued_behind_a_commit_still_count_after_it() {
+    let writer = Bucket::default().open("v").await;
+    writer.put("a", "1").await;
+    let held = writer.once(Fault::Hold, Verb::Put, "/log/");
+    writer.remove("a").await;
+    let sync = writer.spawn(|writer| async move { writer.sync().await });
+    held.wait_fired(1).await;
+    // Four such names fill the queue.
+    let mkdirs =
+        async |letter: &str| writer.mkdirs(&path(&vec![letter.repeat(250); 2].join("/"))).await;
+    for letter in ["b", "c", "d"] {
+        mkdirs(letter).await.unwrap();
+    }
+    writer.always(Fault::Fail(503), Verb::Put, "/log/");
+    held.release();
+    sync.await.unwrap().unwrap();
+    mkdirs("e").await.unwrap();
+    assert_eq!(kind(mkdirs("f").await), ErrorKind::Unavailable);
+}

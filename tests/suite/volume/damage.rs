@@ -56,9 +56,7 @@ async fn a_newer_version_is_refused_by_name() {
     let (bucket, _) = volume().await;
     for key in needed_keys(&bucket).await {
         let whole = bucket.get(&key).await;
-        let mut newer = [&whole[..10], &[2, 0], &whole[12..whole.len() - 4]].concat();
-        newer.extend(crc32fast::hash(&newer).to_le_bytes());
-        bucket.put(&key, newer).await;
+        bucket.put(&key, as_version_2(&whole)).await;
         let error = read_all(&bucket).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::NewerFormat);
         assert!(error.message().contains(&key) && error.message().contains("version 2"), "{error}");

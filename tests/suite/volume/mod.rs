@@ -166,6 +166,12 @@ fn table(seed: u64) -> Bytes {
     data(seed, 200)
 }
 
+fn as_version_2(object: &[u8]) -> Vec<u8> {
+    let mut newer = [&object[..10], &[2, 0], &object[12..object.len() - 4]].concat();
+    newer.extend(crc32fast::hash(&newer).to_le_bytes());
+    newer
+}
+
 fn files<const N: usize>(files: [(&str, Bytes); N]) -> Contents {
     let mut contents = Contents::new();
     for (name, bytes) in files {
