@@ -173,6 +173,35 @@ TEST(TheDatabaseReopensAfterAnIngestionWithAnUnknownOutcome, kProxy) {
   db.Expect({0, db->Get({}, Key(100), &value).ok() ? 101u : 100u});
 }
 
+TEST(NothingIsDeletedUntilASwitchOfManifestsIsKnownToBeStored, kProxy) {
+  const auto env = ImpatientEnv(rig);
+  rocksdb::FileLock* lock = nullptr;
+  std::unique_ptr<rocksdb::Directory> directory;
+  const auto write = [&](const char* path) {
+    Eventually("a file is written", [&] { return WriteStringToFile(env.get(), "x", path, true); });
+  };
+  const auto make_current = [&](const char* path) {
+    const Status renamed = env->RenameFile(path, "/db/CURRENT");
+    return renamed.ok() ? directory->Fsync() : renamed;
+  };
+  write("/db/MANIFEST-000001");
+  write("/db/000002.dbtmp");
+  Eventually("the lock is taken", [&] { return env->LockFile("/db/LOCK", &lock); });
+  Eventually("the directory opens", [&] { return env->NewDirectory("/db", &directory); });
+  {
+    const Fault fault("lose-start");
+    CHECK_STATUS(make_current("/db/000002.dbtmp"), IsIOError);
+  }
+  CHECK(
+      Contains(env->DeleteFile("/db/MANIFEST-000001").ToString(), "a failed write to a MANIFEST"));
+  Eventually("a later switch succeeds", [&] {
+    write("/db/000003.dbtmp");
+    return make_current("/db/000003.dbtmp");
+  });
+  Eventually("the delete succeeds", [&] { return env->DeleteFile("/db/MANIFEST-000001"); });
+  env->UnlockFile(lock).PermitUncheckedError();
+}
+
 TEST(TheInfoLogNeverWaitsForTheStore, kProxy) {
   // A call that did wait would outlast the test's own limit.
   rig.Reopen("&timeout=1h");
