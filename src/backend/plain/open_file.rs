@@ -114,6 +114,9 @@ impl OpenFile {
             return;
         }
         let mut head_start = self.head_start.lock().await;
+        if matches!(*head_start, HeadStart::Over) {
+            return;
+        }
         // An append never waits for a sync or a rename. The next one catches up.
         let Ok(path) = self.remote.try_lock().map(|remote| remote.path.clone()) else { return };
         let Some(path) = path else {
