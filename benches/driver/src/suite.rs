@@ -27,8 +27,12 @@ pub fn run(options: &Options, rig: &Rig, results: &mut Results) -> Result<()> {
         suite.synced_puts(system)?;
     }
     suite.restore_10x()?;
-    for system in [System::Volume, System::Plain, System::ObjectStore] {
-        suite.large_file(system)?;
+    let systems = [System::Volume, System::Plain, System::ObjectStore];
+    let places: Vec<_> =
+        systems.map(|system| suite.place(system)).into_iter().collect::<Result<_>>()?;
+    // Each run replaces the file of the one before, which saves the disk.
+    for place in (0..options.runs).flat_map(|_| &places) {
+        suite.large_file(place)?;
     }
     suite.crowd(System::Volume)?;
     suite.crowd(System::Plain)?;
@@ -176,7 +180,8 @@ impl Suite<'_> {
         Ok(())
     }
 
-    fn large_file(&mut self, system: System) -> Result<()> {
+    fn large_file(&mut self, place: &Place) -> Result<()> {
+        let system = place.system;
         let wants_read = self.options.wants(Step::LargeRead, system);
         if !wants_read && !self.options.wants(Step::LargeWrite, system) {
             return Ok(());
@@ -185,11 +190,10 @@ impl Suite<'_> {
             System::ObjectStore => ("bare-write", "bare-read"),
             _ => ("large-write", "large-read"),
         };
-        let place = self.place(system)?;
-        let sample = self.job(CLOUD, &place, &[write])?;
+        let sample = self.job(CLOUD, place, &[write])?;
         self.record(Step::LargeWrite, system, sample);
-        for _ in (0..self.options.runs).filter(|_| wants_read) {
-            let sample = self.job(CLOUD, &place, &[read])?;
+        if wants_read {
+            let sample = self.job(CLOUD, place, &[read])?;
             self.record(Step::LargeRead, system, sample);
         }
         Ok(())

@@ -20,8 +20,8 @@ const PIECES: u64 = FILE_BYTES / PIECE_BYTES as u64;
 /// The bare client's parts and ranges.
 const REQUEST_BYTES: u64 = 8 << 20;
 /// As many requests as prefixfs keeps in flight with its default `memory`.
-const CONCURRENT_PUTS: usize = 9;
-const CONCURRENT_GETS: usize = 12;
+const CONCURRENT_PUTS: usize = 8;
+const CONCURRENT_GETS: usize = 11;
 
 pub async fn write(url: &str) -> Result<()> {
     let (fs, piece) = (prefixfs::open(url).await?, noise(PIECE_BYTES));
