@@ -208,6 +208,30 @@ async fn a_claim_in_a_trimmed_slot_does_not_hold() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_claim_in_a_trimmed_slot_does_not_hold_even_if_no_image_is_listed() {
+    let bucket = Bucket::default();
+    let old = bucket.open("v").await;
+    old.put("a", "1").await;
+    let stalled = bucket.open("v").await;
+    old.put("b", "2").await;
+    old.put("c", "3").await;
+    old.collect().await.unwrap();
+
+    // A listing that runs beside an image's replacement can miss both the old one and the new.
+    let [key]: [String; 1] = bucket.keys("v/image").await.try_into().unwrap();
+    let image = bucket.get(&key).await;
+    bucket.delete(&key).await;
+    let listing = stalled.once(Fault::HoldReply, Verb::List, "/image");
+    let write = stalled.spawn(|stalled| async move { stalled.put("d", "4").await });
+    listing.wait_fired(1).await;
+    bucket.put(&key, image).await;
+    listing.release();
+    write.await.unwrap();
+    let all = files([("a", "1".into()), ("b", "2".into()), ("c", "3".into()), ("d", "4".into())]);
+    assert_eq!(bucket.recovered("v").await, all);
+}
+
+#[tokio::test(start_paused = true)]
 async fn racing_claims_leave_one_writer() {
     let bucket = Bucket::default();
     let mut racers = Vec::new();
@@ -336,6 +360,28 @@ async fn a_writer_that_never_pauses_is_taken_over_all_the_same() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_claim_gives_up_on_a_writer_that_cannot_hear_its_knocks() {
+    let bucket = Bucket::default();
+    let deaf = bucket.open_full_size("v").await;
+    deaf.put("a", "1").await;
+    let next = bucket.open_with("v", |options| options.timeout = Duration::from_secs(5)).await;
+    for process in [&deaf, &next] {
+        process.store.inject(Fault::Latency(Duration::from_millis(20), Duration::from_millis(20)));
+    }
+    deaf.always(Fault::Fail(403), Verb::Get, "/knock/");
+    let writing = deaf.spawn(|deaf| async move {
+        for _ in 0..500 {
+            deaf.put("a", "2").await;
+        }
+    });
+    let error = next.mkdirs(&path("d")).await.unwrap_err();
+    assert_eq!((error.kind(), error.is_retryable()), (ErrorKind::Busy, true));
+    writing.await.unwrap();
+    next.put("b", "3").await;
+    assert_eq!(bucket.recovered("v").await, files([("a", "2".into()), ("b", "3".into())]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_knock_that_nobody_follows_costs_one_pause() {
     let bucket = Bucket::default();
     let writer = bucket.open_full_size("v").await;
@@ -364,6 +410,30 @@ async fn a_closed_writer_finds_out_about_its_successor(#[values(false, true)] by
     let result =
         if by_lock { old.lock(&path("db/LOCK")).await.map(drop) } else { old.refresh().await };
     assert_eq!((kind(result), old.is_fenced()), (ErrorKind::Fenced, true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closed_writer_does_not_take_its_own_commit_for_a_successor() {
+    let writer = Bucket::default().open("v").await;
+    writer.lock(&path("LOCK")).await.unwrap().unlock().await.unwrap();
+    let held = writer.once(Fault::HoldReply, Verb::Put, "/log/");
+    let write = writer.spawn(|writer| async move { writer.put("LOG", "shut down").await });
+    held.wait_fired(1).await;
+    writer.refresh().await.unwrap();
+    held.release();
+    write.await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_volumes_maker_collects_a_late_upload_of_the_one_that_was_there_before() {
+    let bucket = Bucket::default();
+    bucket.open("before").await.put("a", table(1)).await;
+    let maker = bucket.open("v").await;
+    maker.put("b", "2").await;
+    let late = &bucket.keys("before/data").await[0];
+    bucket.put(&late.replace("before/", "v/"), bucket.get(late).await).await;
+    assert_eq!(maker.collect().await.unwrap().objects, 1);
+    maker.put("c", "3").await;
 }
 
 #[tokio::test(start_paused = true)]
