@@ -9,7 +9,9 @@ use super::{invalid, url::Target};
 use crate::{Error, ErrorKind, Layout, Result};
 
 const BOTH: &[Layout] = &[Layout::Plain, Layout::Volume];
-const RACERS: usize = 16;
+/// Few to a key, since SeaweedFS makes them take turns, with pauses that can add up to a time-out.
+const RACERS: usize = 4;
+const RACES: usize = 4;
 const LATENCY_SAMPLES: usize = 9;
 const CONTENT: &str = "prefixfs doctor";
 
@@ -124,8 +126,13 @@ impl Probe<'_> {
     }
 
     async fn racing_creates(&self) -> Result<()> {
+        let race = |index: usize| async move { self.race_for(&format!("raced-{index}")).await };
+        join_all((0..RACES).map(race)).await.into_iter().collect()
+    }
+
+    async fn race_for(&self, name: &str) -> Result<()> {
         let create = |racer: usize| async move {
-            match self.put("raced", &racer.to_string(), PutMode::Create).await {
+            match self.put(name, &racer.to_string(), PutMode::Create).await {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(None),
                 created => created.map(|_| Some(racer)),
             }
@@ -139,7 +146,7 @@ impl Probe<'_> {
             format!("{count} of {RACERS} create-if-absent requests won, where one must"),
         )?;
         require(
-            self.holds("raced", &winners[0].to_string()).await?,
+            self.holds(name, &winners[0].to_string()).await?,
             "a refused create changed the object",
         )
     }
