@@ -191,31 +191,34 @@ async fn a_stalled_writer_stays_fenced_after_the_log_is_trimmed() {
     assert_eq!(kind(stalled.write(&path("lost"), "x".into()).await), ErrorKind::Fenced);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_claim_in_a_trimmed_slot_does_not_hold() {
-    let bucket = Bucket::default();
+/// A writer, and an instance whose next slot that writer has filled and trimmed.
+async fn stalled_behind_a_trim(bucket: &Bucket) -> (Process, Process) {
     let old = bucket.open("v").await;
     old.put("a", "1").await;
     let stalled = bucket.open("v").await;
     old.put("b", "2").await;
     old.put("c", "3").await;
     old.collect().await.unwrap();
+    (old, stalled)
+}
 
+fn all_four_files() -> Contents {
+    files([("a", "1".into()), ("b", "2".into()), ("c", "3".into()), ("d", "4".into())])
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_in_a_trimmed_slot_does_not_hold() {
+    let bucket = Bucket::default();
+    let (old, stalled) = stalled_behind_a_trim(&bucket).await;
     stalled.put("d", "4").await;
-    let all = files([("a", "1".into()), ("b", "2".into()), ("c", "3".into()), ("d", "4".into())]);
-    assert_eq!(bucket.recovered("v").await, all);
+    assert_eq!(bucket.recovered("v").await, all_four_files());
     assert_eq!(kind(old.write(&path("lost"), "x".into()).await), ErrorKind::Fenced);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_claim_in_a_trimmed_slot_does_not_hold_even_if_no_image_is_listed() {
     let bucket = Bucket::default();
-    let old = bucket.open("v").await;
-    old.put("a", "1").await;
-    let stalled = bucket.open("v").await;
-    old.put("b", "2").await;
-    old.put("c", "3").await;
-    old.collect().await.unwrap();
+    let (_old, stalled) = stalled_behind_a_trim(&bucket).await;
 
     // A listing that runs beside an image's replacement can miss both the old one and the new.
     let [key]: [String; 1] = bucket.keys("v/image").await.try_into().unwrap();
@@ -227,8 +230,7 @@ async fn a_claim_in_a_trimmed_slot_does_not_hold_even_if_no_image_is_listed() {
     bucket.put(&key, image).await;
     listing.release();
     write.await.unwrap();
-    let all = files([("a", "1".into()), ("b", "2".into()), ("c", "3".into()), ("d", "4".into())]);
-    assert_eq!(bucket.recovered("v").await, all);
+    assert_eq!(bucket.recovered("v").await, all_four_files());
 }
 
 #[tokio::test(start_paused = true)]
